@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from polytomy.estimators.table_encoder import TableEncoder
     from polytomy.inference.mlogit import mlogit
     from polytomy.pairwise.coupling import couple
-    from polytomy.tables.reading import read_table
+    from polytomy.preprocessing.read_table import read_table
 
 # A name's module loads on first use, so that `import polytomy` waits for no heavy library.
 _HOMES = {
@@ -48,7 +48,7 @@ _HOMES = {
     "load": "estimators.persistence",
     "mlogit": "inference.mlogit",
     "plan": "comparison.plan",
-    "read_table": "tables.reading",
+    "read_table": "preprocessing.read_table",
     "save": "estimators.persistence",
     "to_onnx": "estimators.export",
     "to_torch": "estimators.export",

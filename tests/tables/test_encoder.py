@@ -11,8 +11,8 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils import estimator_checks as checks
 
 import polytomy as pt
-from polytomy.tables.learning import learn_encoding, learn_from_batches
-from polytomy.tables.table import as_table
+from polytomy.io.table import as_table
+from polytomy.preprocessing.learning import learn_encoding, learn_from_batches
 
 
 def encoded(frame, **options):

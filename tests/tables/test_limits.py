@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 import polytomy as pt
-from polytomy.tables import limits
+from polytomy.io import limits
 
 
 def test_columns(read):

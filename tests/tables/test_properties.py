@@ -15,8 +15,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import polytomy as pt
-from polytomy.tables.reading import joined, read_batches
-from polytomy.tables.typed import typed
+from polytomy.io.reading import joined, read_batches
+from polytomy.preprocessing.typed import typed
 
 WORDS = {
     "ascii": ["red", "dark blue", "a,b", "x;y", 'say "hi"', "two\nlines", "None", "a\tb", "=1+1"],
@@ -106,7 +106,7 @@ def test_any_table_in_any_dialect_reads_back_equal(read, seed, monkeypatch):
     found = read(content)
     assert (found.columns, found.rows()) == (frame.columns, frame.rows())
     if form == "delimited" and frame.height > 60:
-        monkeypatch.setattr("polytomy.tables.delimited.SAMPLE_BYTES", 64)
+        monkeypatch.setattr("polytomy.io.delimited.SAMPLE_BYTES", 64)
         table = joined(list(read_batches(io.BytesIO(content), as_written=[], batch_bytes=701)))
         assert typed(table)[0][:, : frame.width].rows() == frame.rows()
 

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import polytomy as pt
+from polytomy.io.reading import read_batches
 from polytomy.storage.model_file import read_model
-from polytomy.tables.reading import read_batches
 
 KOREA = "korea_fatal_accidents_cp949.csv"
 
@@ -60,7 +60,7 @@ def test_each_row_of_cirrhosis_alone(polytomy, shared_data, tmp_path):
     header, *lines = data.read_bytes().splitlines(keepends=True)
     saved = read_model(model)
     for line, expected in zip(lines, whole, strict=True):
-        (row,) = read_batches(io.BytesIO(header + line), encoding=saved.encoding, as_written=[])
+        (row,) = read_batches(io.BytesIO(header + line), as_written=saved.encoding.spelled)
         alone = saved.fitted.model.proba(saved.encoding.transform(row))
         np.testing.assert_allclose(alone, [expected], atol=1e-12)
     for at in (0, 313, 417):  # complete, and with most of its cells missing

@@ -9,10 +9,10 @@ from polytomy.arrays import Array, Bools, Features, Floats, to_numpy
 from polytomy.cli.options import column_names
 from polytomy.cli.scoring import Decision, Scorer
 from polytomy.errors import InputError
+from polytomy.io.names import quote
+from polytomy.io.table import Table
 from polytomy.models.layers import layers
 from polytomy.pairwise.votes import Diagnosis
-from polytomy.tables.names import quote
-from polytomy.tables.table import Table
 
 
 class Answers:

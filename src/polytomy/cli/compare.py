@@ -147,9 +147,9 @@ def _read_test(
     test: str, training: Training, reading: Reading, columns: Columns
 ) -> tuple[Any, ...]:
     """The test file, read with the types of the training file. It need not have weights."""
-    from polytomy.tables.names import fold
-    from polytomy.tables.reading import read
-    from polytomy.tables.target import split_target
+    from polytomy.io.names import fold
+    from polytomy.io.reading import read
+    from polytomy.preprocessing.target import split_target
 
     table = read(test, reading.options())
     weighted = columns.weight and fold(columns.weight) in map(fold, table.columns)

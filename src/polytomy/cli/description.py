@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from polytomy.cli.method import STRATEGIES
+from polytomy.io.names import counted, listing
 from polytomy.models.base import CPath
 from polytomy.models.calibrated import CalibratedModel
 from polytomy.models.conformal import ConformalModel
@@ -11,7 +12,6 @@ from polytomy.models.layers import layers
 from polytomy.models.linear import LinearModel
 from polytomy.report.text import format_table
 from polytomy.storage.saved import Recipe, SavedModel
-from polytomy.tables.names import counted, listing
 
 _SHORT_TABLE = 30
 _CALIBRATORS = {"Temperature": "temperature", "Sigmoids": "platt", "Isotonic": "isotonic"}

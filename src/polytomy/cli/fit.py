@@ -42,8 +42,8 @@ def fit(
 ) -> None:
     """Fit a classifier to a table, and save it."""
     from polytomy.cli.description import column_table, describe, overview
+    from polytomy.io.folders import is_folder
     from polytomy.storage.model_file import write_model
-    from polytomy.tables.folders import is_folder
 
     check_model_output(output, data)
     if large.given or is_folder(data):

@@ -18,16 +18,16 @@ from polytomy.cli.training import overrides_for
 from polytomy.errors import InputError
 from polytomy.estimators.blocks import LabelledBlock, LabelledBlocks, block_bytes, working_memory
 from polytomy.estimators.persistence import saved_from_table
+from polytomy.io.folders import read_folder
+from polytomy.io.reading import BATCH_BYTES
+from polytomy.preprocessing.column_warnings import column_warnings
+from polytomy.preprocessing.encoding import Encoding
+from polytomy.preprocessing.staged import Labelling, Staged, stage
 from polytomy.rows.base import Blocks
 from polytomy.rows.cluster import ClusterBlocks, connected, local_cluster
 from polytomy.rows.local import LocalBlocks
 from polytomy.rows.spool import Stored, scratch
 from polytomy.storage.saved import SavedModel
-from polytomy.tables.doubts import column_warnings
-from polytomy.tables.encoding import Encoding
-from polytomy.tables.folders import read_folder
-from polytomy.tables.reading import BATCH_BYTES
-from polytomy.tables.staged import Labelling, Staged, stage
 from polytomy.threads import spans, thread_count
 
 # Parsing a batch takes many times the bytes of its text.

@@ -172,8 +172,8 @@ def class_weights(given: list[str] | None, y: "Labels") -> str | dict[Any, float
     """``--class-weight`` as the classifiers take it, keyed by the labels as ``y`` holds them."""
     import numpy as np
 
-    from polytomy.tables.names import listing, quote
-    from polytomy.tables.target import class_indices
+    from polytomy.io.names import listing, quote
+    from polytomy.preprocessing.target import class_indices
 
     if not given:
         return None

@@ -135,7 +135,7 @@ def mlogit(
 
 def _fit(data: str, formula: str, model: Model, reading: Reading) -> "MLogitResult":
     from polytomy.inference.mlogit import mlogit as fit
-    from polytomy.tables.reading import read
+    from polytomy.io.reading import read
 
     base: dict[str, str] = {}
     for entry in model.base or ():

@@ -11,7 +11,7 @@ from polytomy.errors import InputError
 from polytomy.storage.atomic import check_writable
 
 if TYPE_CHECKING:
-    from polytomy.tables.options import ReadOptions
+    from polytomy.io.options import ReadOptions
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".npz", ".gz")
 
@@ -82,7 +82,7 @@ class Reading:
     ] = None
 
     def options(self) -> "ReadOptions":
-        from polytomy.tables.options import ReadOptions
+        from polytomy.io.options import ReadOptions
 
         given = asdict(self)
         given["missing"] = tuple(self.missing) if self.missing else None
@@ -119,7 +119,7 @@ def possible_names(given: Sequence[str] | None) -> list[str]:
 
 def column_names(given: Sequence[str] | None, columns: Sequence[str]) -> tuple[str, ...]:
     """The file's spelling of each name in ``given``. A comma splits only what is not a name."""
-    from polytomy.tables.names import find_columns, fold
+    from polytomy.io.names import find_columns, fold
 
     known = {fold(column) for column in columns} if given else set()
     names: list[str] = []

@@ -9,10 +9,10 @@ from polytomy.arrays import Array, Features, Floats, Ints
 from polytomy.cli.console import notice
 from polytomy.cli.scoring import Decision, Scorer
 from polytomy.errors import InputError
+from polytomy.io.names import counted, find_column, listing
+from polytomy.io.table import Table
 from polytomy.models import metrics
-from polytomy.tables.names import counted, find_column, listing
-from polytomy.tables.table import Table
-from polytomy.tables.target import class_indices, split_target
+from polytomy.preprocessing.target import class_indices, split_target
 
 _MEANS = ("log_loss", "brier", "coverage", "mean_set_size")
 _STRANGERS_KEPT = 1000

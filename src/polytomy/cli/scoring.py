@@ -13,15 +13,15 @@ from polytomy.arrays import Array, Bools, Features, Floats, Ints, to_numpy
 from polytomy.cli.console import print_notices, working
 from polytomy.cli.options import TABLE_SUFFIXES, Reading, check_device, on_device
 from polytomy.errors import InputError
+from polytomy.io import sparse_rows
+from polytomy.io.folders import read_folder
+from polytomy.io.names import counted, find_columns, quote
+from polytomy.io.table import Table
 from polytomy.models.layers import only_votes
+from polytomy.preprocessing.drift import Surprises
+from polytomy.preprocessing.matrix_column import MatrixColumn
+from polytomy.preprocessing.numerals import Numerals, common_mark
 from polytomy.storage.model_file import read_model
-from polytomy.tables import sparse_rows
-from polytomy.tables.folders import read_folder
-from polytomy.tables.matrix_column import MatrixColumn
-from polytomy.tables.names import counted, find_columns, quote
-from polytomy.tables.numerals import Numerals, common_mark
-from polytomy.tables.surprises import Surprises
-from polytomy.tables.table import Table
 
 # A batch is scored in blocks of about this many probabilities, however many classes there are.
 _BLOCK_VALUES = 1 << 21
@@ -78,10 +78,10 @@ class Scorer:
         options, encoding = reading.options(), self.saved.encoding
         if encoding is not None and encoding.missing:  # they hold for the target too
             options = replace(options, missing=(*encoding.missing, *(options.missing or ())))
+        if encoding is not None:
+            as_written = [*as_written, *encoding.spelled]
         with working("Predicting", show=show) as progress:
-            batches = read_folder(
-                data, options, encoding=encoding, as_written=as_written, progress=progress
-            )
+            batches = read_folder(data, options, as_written=as_written, progress=progress)
             yield (piece for table in batches for piece in self._pieces(noted(table)))
         print_notices([*notices, *self._surprises.notices()])
 

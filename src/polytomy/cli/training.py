@@ -10,10 +10,10 @@ from polytomy.errors import InputError
 
 if TYPE_CHECKING:
     from polytomy.arrays import Floats, Labels
+    from polytomy.io.table import Table
+    from polytomy.preprocessing.encoding import Encoding
+    from polytomy.preprocessing.learning import Overrides
     from polytomy.storage.saved import SavedModel
-    from polytomy.tables.encoding import Encoding
-    from polytomy.tables.learning import Overrides
-    from polytomy.tables.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,9 +33,9 @@ def read_training(
     data: str, target: str | None, reading: Reading, columns: Columns, groups: str | None = None
 ) -> Training:
     """Read DATA and split off its target, weights and groups, printing the notices."""
-    from polytomy.tables.names import find_column
-    from polytomy.tables.reading import read
-    from polytomy.tables.target import split_target
+    from polytomy.io.names import find_column
+    from polytomy.io.reading import read
+    from polytomy.preprocessing.target import split_target
 
     as_written = [name for name in (target, groups) if name]
     as_written += possible_names(columns.categorical) + possible_names(columns.text)
@@ -66,7 +66,7 @@ def _refuse_second_roles(
     names: list[str], left: list[str], columns: Columns, groups: str | None
 ) -> None:
     """Refuse an option that names the target or the weight, which are not among ``left``."""
-    from polytomy.tables.names import fold, quote
+    from polytomy.io.names import fold, quote
 
     folded = set(map(fold, names)) - set(map(fold, left))
     roles = vars(columns) | {"weight": None, "groups": [groups] if groups else None}
@@ -81,7 +81,7 @@ def _refuse_second_roles(
 
 def overrides_for(columns: Columns, names: Sequence[str]) -> "Overrides":
     """The column options, in the spelling of a file whose columns are ``names``."""
-    from polytomy.tables.learning import Overrides
+    from polytomy.preprocessing.learning import Overrides
 
     return Overrides(
         drop=column_names(columns.drop, names),
@@ -93,8 +93,8 @@ def overrides_for(columns: Columns, names: Sequence[str]) -> "Overrides":
 
 def learn_columns(training: Training) -> "Encoding":
     """Type and encode the columns, warning of any that is in doubt."""
-    from polytomy.tables.doubts import column_warnings
-    from polytomy.tables.learning import learn_encoding
+    from polytomy.preprocessing.column_warnings import column_warnings
+    from polytomy.preprocessing.learning import learn_encoding
 
     encoding = learn_encoding(training.table, training.overrides, training.weights)
     doubts = column_warnings(training.table, encoding, training.overrides, training.y)

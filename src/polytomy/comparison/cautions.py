@@ -7,10 +7,10 @@ import numpy as np
 from polytomy.arrays import is_sparse
 from polytomy.comparison.data import Dataset
 from polytomy.fitting.counts import COUNTS_CAUTION, are_counts, is_table_of_counts, row_prints
-from polytomy.tables.doubts import column_warnings
-from polytomy.tables.learning import learn_encoding
-from polytomy.tables.names import counted, listing
-from polytomy.tables.surprises import Surprises
+from polytomy.io.names import counted, listing
+from polytomy.preprocessing.column_warnings import column_warnings
+from polytomy.preprocessing.drift import Surprises
+from polytomy.preprocessing.learning import learn_encoding
 
 _LEAST_REPEATED = 5
 

@@ -20,9 +20,9 @@ from polytomy.estimators.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
 from polytomy.fitting.footprint import StrategyName
+from polytomy.io.names import as_names
+from polytomy.preprocessing.learning import Overrides
 from polytomy.progress import Progress, progress_bar
-from polytomy.tables.learning import Overrides
-from polytomy.tables.names import as_names
 
 # Coupling costs the cube of this for each row of each search for C.
 _MOST_CLASSES_FOR_OVO = 300

@@ -11,10 +11,10 @@ from polytomy.errors import InputError
 from polytomy.estimators import validation
 from polytomy.estimators.blocks import refuse_blocks
 from polytomy.fitting.folds import Folds, as_groups
-from polytomy.tables.learning import Overrides, learn_encoding
-from polytomy.tables.names import listing
-from polytomy.tables.table import Table, as_table
-from polytomy.tables.target import class_indices
+from polytomy.io.names import listing
+from polytomy.io.table import Table, as_table
+from polytomy.preprocessing.learning import Overrides, learn_encoding
+from polytomy.preprocessing.target import class_indices
 
 
 @dataclass(frozen=True, eq=False)

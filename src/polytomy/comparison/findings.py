@@ -12,10 +12,10 @@ from polytomy.comparison.data import Dataset
 from polytomy.comparison.statistics import Difference, Estimate
 from polytomy.comparison.verdict import Contest, Verdict
 from polytomy.fitting.memory import format_bytes
+from polytomy.io.names import counted
 from polytomy.models.metrics import METRICS
 from polytomy.report.html import render
 from polytomy.report.text import format_table, printable
-from polytomy.tables.names import counted
 
 _TEXT_WIDTH = 96
 

@@ -13,9 +13,9 @@ from polytomy.errors import InputError
 from polytomy.fitting.costs import Cost, cost
 from polytomy.fitting.footprint import TITLES
 from polytomy.fitting.memory import format_bytes, memory_limit
+from polytomy.io.names import counted
 from polytomy.report.html import render
 from polytomy.report.text import format_table
-from polytomy.tables.names import counted
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,8 +16,8 @@ from polytomy.comparison.verdict import Contest, judge
 from polytomy.errors import InputError
 from polytomy.estimators.table_encoder import fitted_encoder
 from polytomy.models.metrics import METRICS
+from polytomy.preprocessing.learning import learn_encoding
 from polytomy.storage.atomic import PathLike, atomic_write
-from polytomy.tables.learning import learn_encoding
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

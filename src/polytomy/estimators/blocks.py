@@ -16,12 +16,12 @@ from polytomy.estimators import validation
 from polytomy.fitting.blockwise.data import BlockSet
 from polytomy.fitting.memory import memory_limit
 from polytomy.fitting.problem import TrainingSet
+from polytomy.io.limits import CLASSES
 from polytomy.rows import dask_input
 from polytomy.rows.base import Blocks
 from polytomy.rows.cluster import ClusterBlocks
 from polytomy.rows.local import LocalBlocks
 from polytomy.rows.spool import Spool, scratch
-from polytomy.tables.limits import CLASSES
 from polytomy.threads import spans
 
 _BLOCKS_OF_MEMORY = 8  # for each thread

@@ -24,8 +24,8 @@ from polytomy.storage.model_file import read_model, write_model
 from polytomy.storage.saved import Recipe, SavedModel
 
 if TYPE_CHECKING:
-    from polytomy.tables.encoding import Encoding
-    from polytomy.tables.learning import Overrides
+    from polytomy.preprocessing.encoding import Encoding
+    from polytomy.preprocessing.learning import Overrides
 
 # A file can have these built, and nothing else.
 _WRAPPERS = (CalibratedClassifier, ConformalClassifier)

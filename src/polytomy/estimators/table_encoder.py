@@ -13,14 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from polytomy.arrays import Features, Labels, is_sparse
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators.validation import row_weights
-from polytomy.tables.doubts import column_warnings
-from polytomy.tables.encoding import ColumnSummary, Encoding
-from polytomy.tables.learning import Overrides, learn_encoding
-from polytomy.tables.matrix_column import MatrixColumn
-from polytomy.tables.names import as_names, fold
-from polytomy.tables.options import ReadOptions
-from polytomy.tables.surprises import Surprises
-from polytomy.tables.table import Table, as_table
+from polytomy.io.names import as_names, fold
+from polytomy.io.options import ReadOptions
+from polytomy.io.table import Table, as_table
+from polytomy.preprocessing.column_warnings import column_warnings
+from polytomy.preprocessing.drift import Surprises
+from polytomy.preprocessing.encoding import ColumnSummary, Encoding
+from polytomy.preprocessing.learning import Overrides, learn_encoding
+from polytomy.preprocessing.matrix_column import MatrixColumn
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -24,9 +24,9 @@ from polytomy.estimators.splits import make_folds
 from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
 from polytomy.fitting.folds import as_groups
+from polytomy.io.names import listing
 from polytomy.models.base import Fitted, Model
 from polytomy.models.calibrated import Source, evidence_of
-from polytomy.tables.names import listing
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,8 +13,8 @@ import numpy as np
 
 from polytomy.arrays import Bools, Floats, Ints
 from polytomy.errors import InputError
+from polytomy.io.names import listing
 from polytomy.rows.dask_input import refuse_dask
-from polytomy.tables.names import listing
 
 # A few numerals may well be codes for groups; more than this many are a measurement.
 _MOST_CODES = 10

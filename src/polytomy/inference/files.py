@@ -9,14 +9,14 @@ from typing import Any
 import polars as pl
 
 from polytomy.errors import DataWarning, InputError
-from polytomy.tables import sparse_rows
-from polytomy.tables.cells import nulled
-from polytomy.tables.matrix_column import IndexRange
-from polytomy.tables.names import fold
-from polytomy.tables.reading import read
-from polytomy.tables.surprises import Surprises
-from polytomy.tables.table import Table
-from polytomy.tables.typed import typed
+from polytomy.io import sparse_rows
+from polytomy.io.cells import nulled
+from polytomy.io.names import fold
+from polytomy.io.reading import read
+from polytomy.io.table import Table
+from polytomy.preprocessing.drift import Surprises
+from polytomy.preprocessing.matrix_column import IndexRange
+from polytomy.preprocessing.typed import typed
 
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$"
 _MOST_DENSE_VALUES = 200_000_000

@@ -22,8 +22,8 @@ from polytomy.inference.columns import (
 )
 from polytomy.inference.formula import Formula
 from polytomy.inference.options import Options
-from polytomy.tables.cells import look_alikes, missing_levels
-from polytomy.tables.names import listing
+from polytomy.io.names import listing
+from polytomy.preprocessing.spellings import look_alikes, missing_levels
 
 
 @dataclass(frozen=True, eq=False)

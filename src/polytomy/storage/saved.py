@@ -7,7 +7,7 @@ from polytomy.errors import InputError
 from polytomy.models.base import Fitted
 
 if TYPE_CHECKING:
-    from polytomy.tables.encoding import Encoding
+    from polytomy.preprocessing.encoding import Encoding
 
 
 @dataclass(frozen=True, eq=False)

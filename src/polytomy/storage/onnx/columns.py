@@ -5,15 +5,15 @@ import onnx
 import polars as pl
 
 from polytomy.errors import InputError
+from polytomy.io.cells import MISSING_AMONG_NUMBERS
+from polytomy.io.names import quote
+from polytomy.io.table import Table
+from polytomy.preprocessing.categories import CategoryColumn
+from polytomy.preprocessing.drift import Surprises
+from polytomy.preprocessing.encoding import Encoding
+from polytomy.preprocessing.matrix_column import MatrixColumn
+from polytomy.preprocessing.scalars import NumberColumn
 from polytomy.storage.onnx.graph import DOUBLE, Value, concat
-from polytomy.tables.categories import CategoryColumn
-from polytomy.tables.cells import MISSING_AMONG_NUMBERS
-from polytomy.tables.encoding import Encoding
-from polytomy.tables.matrix_column import MatrixColumn
-from polytomy.tables.names import quote
-from polytomy.tables.scalars import NumberColumn
-from polytomy.tables.surprises import Surprises
-from polytomy.tables.table import Table
 
 ML_DOMAIN = "ai.onnx.ml"
 LARGEST_FEATURE = 1e100

@@ -1,0 +1,130 @@
+"""Data frames and arrays of any library, as polars frames with few kinds of column."""
+
+import datetime
+import decimal
+import numbers
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from polytomy.arrays import is_sparse
+from polytomy.errors import InputError
+from polytomy.io import limits, sparse_rows
+from polytomy.io.cells import as_text
+from polytomy.io.names import unique_names
+from polytomy.rows.dask_input import refuse_dask
+
+
+def to_frame(data: Any) -> tuple[pl.DataFrame, bool, int | None]:
+    """``data`` as a frame; whether it has names of its own; and its width, if it is sparse."""
+    refuse_dask(data)
+    if is_sparse(data):
+        return sparse_rows.from_matrix(data).to_frame(), False, data.shape[1]
+    if isinstance(data, pl.LazyFrame):
+        data = data.collect()
+    if hasattr(data, "iloc") and hasattr(data, "columns"):
+        limits.check_columns(data.shape[1])
+        columns = [_from_pandas(data.iloc[:, index]) for index in range(data.shape[1])]
+        if not all(isinstance(name, numbers.Integral) for name in data.columns):
+            return _named(columns, [str(name) for name in data.columns]), True, None
+        return _named(columns, [f"x{name}" for name in data.columns]), False, None
+    if isinstance(data, pl.DataFrame):
+        return simplified(data), True, None
+    if hasattr(data, "__arrow_c_stream__") and hasattr(data, "column_names"):
+        return simplified(pl.DataFrame(data)), True, None
+    return from_array(data), False, None
+
+
+def simplified(frame: pl.DataFrame) -> pl.DataFrame:
+    """``frame`` with tidy names, and its rarer types turned into common ones."""
+    limits.check_columns(frame.width)
+    return _named([_simplified(column.alias("")) for column in frame], frame.columns)
+
+
+def from_array(data: Any) -> pl.DataFrame:
+    """A 2-D array as columns ``x0``, ``x1``, ..."""
+    array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+    if array.ndim != 2:
+        raise InputError(
+            f"Expected a data frame or a 2-D array, got {array.ndim} dimensions. "
+            "Reshape your data so that it has one row for each case."
+        )
+    limits.check_columns(array.shape[1])
+    columns = [from_vector(column) for column in array.T]
+    return _named(columns, [f"x{index}" for index in range(len(columns))])
+
+
+def from_vector(values: Any) -> pl.Series:
+    """A 1-D NumPy array as a column."""
+    kind = values.dtype.kind
+    if kind == "c":
+        raise InputError("Complex data not supported. Split it into real and imaginary columns.")
+    if kind in "biuf":
+        native = np.float64 if kind == "f" else values.dtype.newbyteorder("=")
+        return pl.Series(np.ascontiguousarray(values, dtype=native))
+    if kind == "M":
+        return pl.Series(values.astype("datetime64[us]"))
+    if kind == "m":
+        return pl.Series(values / np.timedelta64(1, "s"))
+    return _from_objects(values.tolist())
+
+
+def _named(columns: list[pl.Series], names: list[str]) -> pl.DataFrame:
+    unique, _ = unique_names(names)
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, unique, strict=True)])
+
+
+def _simplified(column: pl.Series) -> pl.Series:
+    dtype = column.dtype
+    if dtype == pl.Object:
+        return _from_objects(column.to_list())
+    if dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if dtype in (pl.Time, pl.Null):
+        return column.cast(pl.String)
+    return column.cast(pl.Float64) if dtype.is_decimal() else column
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Converted by way of NumPy, so that pyarrow is not needed."""
+    if getattr(column.dtype, "tz", None) is not None:
+        column = column.dt.tz_convert(None)
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
+        return from_vector(column.to_numpy())
+    if column.dtype.kind == "f":
+        return from_vector(column.to_numpy(dtype=np.float64, na_value=np.nan))
+    if column.dtype.name == "category":
+        levels = as_text(from_vector(np.asarray(column.cat.categories)))
+        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        return levels.gather(codes).cast(pl.Categorical)
+    values = column.to_numpy(dtype=object, copy=True)
+    values[column.isna().to_numpy()] = None
+    return _from_objects(values.tolist())
+
+
+def _from_objects(values: list[Any]) -> pl.Series:
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {str}:
+        return from_strings(values)
+    if kinds <= {bool, np.bool_}:
+        return pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
+    if all(issubclass(kind, float | np.floating | decimal.Decimal) for kind in kinds):
+        return pl.Series([None if v is None else float(v) for v in values], dtype=pl.Float64)
+    return from_strings([_spelled(value) for value in values])
+
+
+def from_strings(values: list[str | None]) -> pl.Series:
+    try:
+        return pl.Series(values, dtype=pl.String)
+    except (UnicodeError, TypeError):  # half of a surrogate pair
+        mended = [v and v.encode(errors="replace").decode() for v in values]
+        return pl.Series(mended, dtype=pl.String)
+
+
+def _spelled(value: Any) -> str | None:
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return None
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return value.isoformat() if isinstance(value, datetime.date) else str(value)

@@ -1,0 +1,78 @@
+"""Read NumPy's npz: a dense ``X``, or the parts of a SciPy sparse matrix; and labels ``y``."""
+
+from collections.abc import Collection
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from polytomy.errors import InputError
+from polytomy.io import sparse_rows
+from polytomy.io.archives import checked_zip, damage_reported
+from polytomy.io.frames import from_array, from_vector
+from polytomy.io.names import listing
+from polytomy.io.table import Table
+
+TARGET = "y"
+
+
+def read_npz(file: IO[bytes], wanted: Collection[str]) -> Table:
+    """The matrix and ``y``. Other arrays become columns only if they are ``wanted`` by name."""
+    with damage_reported("npz"):
+        checked_zip(file)
+        file.seek(0)
+        with np.load(file, allow_pickle=False) as arrays:
+            frame, width = _features(arrays)
+            names = [name for name in arrays.files if name == TARGET or name in wanted]
+            columns = [_column(name, _array(arrays, name), frame.height) for name in names]
+        frame = frame.hstack(columns)
+    target = TARGET if TARGET in names else None
+    return Table(frame, default_target=target, sparse_width=width, named=False)
+
+
+def _array(arrays: Any, name: str) -> Any:
+    try:
+        return arrays[name]
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise InputError(
+            f"The array {name!r} holds Python objects, and loading those could run code. "
+            "Save it as numbers, or as text with .astype(str)."
+        ) from error
+
+
+def _features(arrays: Any) -> tuple[pl.DataFrame, int | None]:
+    for name in ("X", "x"):
+        if name in arrays:
+            return from_array(_array(arrays, name)), None
+    if "data" in arrays and "shape" in arrays:
+        matrix = _sparse(arrays)
+        return sparse_rows.from_matrix(matrix).to_frame(), matrix.shape[1]
+    raise InputError(
+        f"The file has the arrays {listing(arrays.files)}. It needs X, or the data, indices, "
+        "indptr and shape of a sparse matrix; and y for the labels."
+    )
+
+
+def _sparse(arrays: Any) -> Any:
+    from scipy import sparse
+
+    shape, data = tuple(map(int, arrays["shape"])), arrays["data"].astype(np.float64)
+    sparse_rows.check_width(shape[1])
+    if "row" in arrays:
+        return sparse.coo_array((data, (arrays["row"], arrays["col"])), shape=shape)
+    by_column = "format" in arrays and arrays["format"].astype(str).item() == "csc"
+    parts = (data, arrays["indices"].astype(np.int64), arrays["indptr"].astype(np.int64))
+    matrix = (sparse.csc_array if by_column else sparse.csr_array)(parts, shape=shape)
+    matrix.check_format(full_check=True)
+    return matrix
+
+
+def _column(name: str, values: Any, n_rows: int) -> pl.Series:
+    if values.shape not in ((n_rows,), (n_rows, 1)):
+        raise InputError(
+            f"The array {name!r} has the shape {values.shape}. "
+            f"It needs one value for each of the {n_rows:,} rows."
+        )
+    return from_vector(values.ravel()).alias(name)

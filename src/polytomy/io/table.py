@@ -1,0 +1,91 @@
+"""A table whose cells are not yet interpreted, and where it came from."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+
+from polytomy.arrays import Bools, Ints
+from polytomy.io.options import ReadOptions
+
+
+class Caution(str):
+    """A notice that rows were skipped or may be misread. In Python it is a warning."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows from a file or a data frame.
+
+    Attributes
+    ----------
+    frame : polars.DataFrame
+        Cells of a text file are text, trimmed, and null where blank. A sparse matrix is one
+        column of lists: see ``sparse_rows``.
+    name : str
+        The source, for messages.
+    options : ReadOptions
+        What the user said about it.
+    notices : tuple of str
+        What reading decided that the user should know.
+    lines : ndarray, optional
+        The line or row of the source at which each row starts, from 1.
+    unit : str
+        What ``lines`` counts: ``"line"`` or ``"row"``.
+    usual_decimal : str, optional
+        The decimal mark that this kind of source has unless its cells show another.
+    default_target : str, optional
+        The column of labels, in a format that says which it is.
+    sparse_width : int, optional
+        The width of the sparse matrix, in a format that states it.
+    named : bool
+        Whether the names are the user's own; a plain array has none.
+    """
+
+    frame: pl.DataFrame
+    name: str = "the table"
+    options: ReadOptions = field(default_factory=ReadOptions)
+    notices: tuple[str, ...] = ()
+    lines: Ints | None = None
+    unit: str = "row"
+    usual_decimal: str | None = "."
+    default_target: str | None = None
+    sparse_width: int | None = None
+    named: bool = True
+
+    @property
+    def n_rows(self) -> int:
+        return self.frame.height
+
+    @property
+    def columns(self) -> list[str]:
+        return self.frame.columns
+
+    def place(self, row: int) -> str:
+        """Where a user finds ``row``: ``"line 12"``."""
+        return f"{self.unit} {row + 1 if self.lines is None else int(self.lines[row]):,}"
+
+    def take(self, rows: Ints | Bools) -> "Table":
+        """The rows at these positions, or those where this mask is true."""
+        positions = np.flatnonzero(rows) if rows.dtype == np.bool_ else np.asarray(rows, np.int64)
+        lines = positions + 1 if self.lines is None else self.lines[positions]
+        return replace(self, frame=self.frame[positions], lines=lines)
+
+    def without(self, names: list[str]) -> "Table":
+        """This table less some columns."""
+        unwanted = set(names)
+        kept = [column for column in self.frame if column.name not in unwanted]
+        return replace(self, frame=pl.DataFrame(kept or None, height=self.n_rows))
+
+    def noting(self, *notices: str) -> "Table":
+        return replace(self, notices=(*self.notices, *notices))
+
+
+def as_table(data: object, options: ReadOptions | None = None) -> Table:
+    """A pandas or polars data frame, a 2-D array or a SciPy sparse matrix as a ``Table``."""
+    if isinstance(data, Table):
+        return data
+    from polytomy.io.frames import to_frame
+
+    frame, named, sparse_width = to_frame(data)
+    return Table(frame, options=options or ReadOptions(), named=named, sparse_width=sparse_width)

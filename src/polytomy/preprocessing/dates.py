@@ -1,0 +1,199 @@
+"""Dates and times as people write them, as microseconds since 1970 in UTC."""
+
+import datetime
+import re
+from collections.abc import Sequence
+
+import polars as pl
+
+from polytomy.errors import InputError
+from polytomy.io.cells import as_text, first_row
+from polytomy.io.names import quote
+from polytomy.io.options import DATE_ORDERS
+from polytomy.io.table import Table
+from polytomy.preprocessing.spellings import without_missing
+
+DAY = 86_400_000_000
+_EPOCH = datetime.date(1970, 1, 1).toordinal()
+_SERIAL_EPOCH = 25_569  # 1 January 1970 as a spreadsheet counts days
+
+_MONTH_NAMES = (
+    "january february march april may june july august september october november december"
+)
+_MONTHS = {
+    name[:length]: number
+    for number, name in enumerate(_MONTH_NAMES.split(), 1)
+    for length in (3, 4, 9)
+}
+_CLOCK = (
+    r"(?:^|[ t,]+)(?<half>오전|오후)? ?(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
+    r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?<meridiem>[ap])?(?:\.?m\.?)?"
+    r" ?(?:z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
+)
+_WEEKDAY = re.compile(
+    r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? | ?(\([월화수목금토일]\)|[월화수목금토일]요일)$"
+)
+_NUMERIC = re.compile(r"([0-9]{1,4})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{1,4})\.?")
+_EAST_ASIAN = re.compile(r"([0-9]{4}) ?[년年] ?([0-9]{1,2}) ?[월月](?: ?([0-9]{1,2}) ?[일日])?")
+_YEAR_MONTH = re.compile(r"((?:19|20)[0-9]{2})[-/]([0-9]{2})()")
+_COMPACT = r"^((?:19|20)[0-9]{6}(?:[0-9]{2}){0,3})$"
+_DAY_NUMBER = r"(?P<d>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
+_MONTH_WORD = r"(?P<m>[a-z]{3,9})\.?"
+_YEAR = r"(?P<y>[0-9]{4}|[0-9]{2})"
+_WORDED = (
+    re.compile(rf"{_DAY_NUMBER}[-/ ]?{_MONTH_WORD},?[-/ ]?{_YEAR}"),
+    re.compile(rf"{_MONTH_WORD}[-/ ]{_DAY_NUMBER}(?:, ?|[-/ ]){_YEAR}"),
+    re.compile(rf"(?P<y>[0-9]{{4}})[-/ ]{_MONTH_WORD}[-/ ]{_DAY_NUMBER}"),
+    re.compile(rf"{_MONTH_WORD},?[- ](?P<y>[0-9]{{4}})(?P<d>)"),
+)
+
+
+class Dates:
+    """A column read as dates in each order of day, month and year."""
+
+    def __init__(self, column: pl.Series, missing: Sequence[str] | None) -> None:
+        self.name = column.name
+        if column.dtype in (pl.Date, pl.Datetime):
+            self.cells = column
+            self._readings = dict.fromkeys(DATE_ORDERS, column.dt.epoch("us"))
+        else:
+            self.cells = without_missing(as_text(column), missing)
+            self._readings = _readings(self.cells)
+
+    @property
+    def readable(self) -> int:
+        """How many cells are dates, even if some put the day first and others the month."""
+        year_last = self._readings["dmy"].fill_null(self._readings["mdy"])
+        return max(year_last.count(), self._readings["ymd"].count())
+
+    def values(self, order: str | None, *, numbers: bool = False) -> pl.Series:
+        """The instants. With ``numbers``, 20240131 and a spreadsheet's 45322 count as dates."""
+        values = self._readings[order or "dmy"]
+        if numbers and self.cells.dtype == pl.String and values.count() < self.cells.count():
+            return values.fill_null(_from_numbers(self.cells))
+        return values
+
+    def order(self, table: Table, stored: str | None) -> str | None:
+        """The order that this column is written in, or None if every order reads it alike."""
+        first, *others = self._readings.values()
+        if all(first.equals(other) for other in others):
+            return None
+        said = table.options.date_order or stored
+        orders = [said] if said else self._likely_orders()
+        chosen = self._readings[orders[0]]
+        for order, reading in self._readings.items():
+            if (contrary := chosen.is_null() & reading.is_not_null() & self._bears(order)).any():
+                raise self._error(table, contrary, f"is not a date in the order {orders[0]}")
+        for order in orders[1:]:
+            if (doubt := chosen != self._readings[order]).any():
+                raise self._error(table, doubt, f"can be read as {orders[0]} or as {order}")
+        return orders[0]
+
+    def _bears(self, order: str) -> bool:
+        """Whether cells that only ``order`` can read are evidence, and not slips like 31/02/24."""
+        return order != "ymd" or self._readings[order].count() == self.cells.count()
+
+    def _likely_orders(self) -> list[str]:
+        most = max(reading.count() for reading in self._readings.values())
+        orders = [order for order, reading in self._readings.items() if reading.count() == most]
+        # Nobody writes 01.31.2024, and 24/01/31 is rare beside 31/01/24.
+        dotted = self.cells.str.contains(r"^[0-9]{1,2}\. ?[0-9]{1,2}\.").any()
+        slashed = self.cells.str.contains("/", literal=True).any()
+        unusual = "mdy" if dotted else "ymd" if slashed else None
+        return [order for order in orders if order != unusual] or orders
+
+    def _error(self, table: Table, rows: pl.Series, problem: str) -> InputError:
+        row = first_row(rows)
+        return InputError(
+            f"{quote(self.cells[row])} in column {quote(self.name)}, {table.place(row)}, "
+            f"{problem}. Give the order of day, month and year with --date-order dmy, mdy or "
+            "ymd; all of a column must be in one order."
+        )
+
+
+def are_compact_dates(numbers: pl.Series) -> bool:
+    """Whether all of many numbers, none of them null, are dates such as 20240131 or 2024013109."""
+    if not len(numbers) or numbers[0] < 19_000_000:
+        return False
+    head = as_text(numbers.head(1000))
+    if not head.str.contains(_COMPACT).all() or _from_numbers(head).has_nulls():
+        return False
+    return numbers.n_unique() >= 10 and not _from_numbers(as_text(numbers)).has_nulls()
+
+
+def _readings(cells: pl.Series) -> dict[str, pl.Series]:
+    plain = pl.col("cell").str.normalize("NFKC").str.to_lowercase()
+    parts = cells.alias("cell").to_frame().select(day=plain, time=0)
+    if parts["day"].str.contains(":", literal=True).any():
+        day = pl.col("day")
+        clock = parts.select(day.str.extract_groups(_CLOCK).struct.unnest(), "day")
+        parts = clock.select(day.str.replace(_CLOCK, ""), time=_time_of_day())
+    # However many the rows, the distinct days are few.
+    worded = parts["day"].filter(~parts["day"].str.contains(r"^[0-9]+(\.[0-9]*)?$"))
+    distinct = worded.unique().to_list()
+    days = pl.DataFrame(
+        [(text, *_days(text)) for text in distinct],
+        schema={"day": pl.String, **dict.fromkeys(DATE_ORDERS, pl.Int64)},
+        orient="row",
+    )
+    joined = parts.join(days, on="day", how="left", maintain_order="left")
+    instants = joined.select(pl.col(order) * DAY + pl.col("time") for order in DATE_ORDERS)
+    return instants.to_dict()
+
+
+def _time_of_day() -> pl.Expr:
+    def number(part: str) -> pl.Expr:
+        return pl.col(part).str.replace(",", ".").cast(pl.Float64).fill_null(0)
+
+    half = pl.coalesce("half", "meridiem")
+    afternoon = half.is_in(["오후", "p"]).cast(pl.Int64)
+    hour = pl.when(half.is_null()).then(number("hour"))
+    hours = hour.otherwise(number("hour") % 12 + 12 * afternoon)
+    east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    zone = east * (number("zone_hour") * 60 + number("zone_minute"))
+    seconds = (hours * 60 + number("minute") - zone) * 60 + number("second")
+    return pl.when(number("hour") <= 24).then((seconds * 1e6).round().cast(pl.Int64))
+
+
+def _days(text: str) -> list[int | None]:
+    """Days since 1970 in each of the orders; a time with no date falls on day 0."""
+    if not text:
+        return [0] * len(DATE_ORDERS)
+    text = _WEEKDAY.sub("", text[:60])
+    if numeric := _NUMERIC.fullmatch(text):
+        first, mark, second, third = numeric.groups()
+        if len(first) == 4:
+            return [_day(first, second, third)] * len(DATE_ORDERS)
+        if mark == "." and len(third) < 4 and len(first + second + third) < 6:
+            return [None] * len(DATE_ORDERS)  # a version, such as 1.2.10
+        return [_day(third, second, first), _day(third, first, second), _day(first, second, third)]
+    return [_unmistakable_day(text)] * len(DATE_ORDERS)
+
+
+def _unmistakable_day(text: str) -> int | None:
+    if match := _EAST_ASIAN.fullmatch(text) or _YEAR_MONTH.fullmatch(text):
+        return _day(match[1], match[2], match[3] or "1")
+    for pattern in _WORDED:
+        if (match := pattern.fullmatch(text)) and match["m"] in _MONTHS:
+            return _day(match["y"], str(_MONTHS[match["m"]]), match["d"] or "1")
+    return None
+
+
+def _day(year: str, month: str, day: str) -> int | None:
+    if len(year) not in (2, 4) or len(day) > 2:
+        return None
+    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000
+    try:
+        return datetime.date(century + int(year), int(month), int(day)).toordinal() - _EPOCH
+    except ValueError:
+        return None
+
+
+def _from_numbers(cells: pl.Series) -> pl.Series:
+    cell = pl.col("cell")
+    serial = cell.cast(pl.Float64, strict=False)
+    counted = ((serial - _SERIAL_EPOCH) * 86_400).round().cast(pl.Int64, strict=False) * 10**6
+    digits = cell.str.extract(_COMPACT).str.pad_end(14, "0")
+    compact = digits.str.to_datetime("%Y%m%d%H%M%S", strict=False)
+    instant = pl.when(serial.is_between(10_000, 80_000)).then(counted)
+    return cells.alias("cell").to_frame().select(instant.otherwise(compact.dt.epoch("us")))[:, 0]

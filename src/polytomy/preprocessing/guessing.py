@@ -1,0 +1,164 @@
+"""What kind of thing a column holds, judged from its cells."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import polars as pl
+
+from polytomy.io import sparse_rows
+from polytomy.io.cells import as_text
+from polytomy.io.names import fold
+from polytomy.preprocessing.dates import Dates
+from polytomy.preprocessing.numerals import TRUTH, Numerals
+from polytomy.preprocessing.spellings import without_missing
+from polytomy.preprocessing.text import UNSPACED, WORD
+
+_SAMPLE = 2000
+_NEARLY_ALL = 0.9
+_FEW_VALUES = 20
+_ID_WORDS = re.compile(
+    r"(^|\W)(id|uuid|guid|key|no|nr|idx|index|row|unnamed: 0)\.?$|번호$|순번|연번"
+)
+_ENDS_IN_ID = re.compile(r"(?<!a)(?<!b)(?<!ac)(?<!l)(?<!lip)(?<!u)(?<!gr)(?<!m)(?<!o)id$")
+_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "holdout"}
+_PADDED_CODE = r"^0[0-9]+$"
+# Beyond 2**53, digits are a code: as floats, different ones would be equal.
+_LONG_CODE = r"^[0-9]{17,}$"
+
+
+def kind_of(column: pl.Series, missing: Sequence[str] | None) -> str:
+    """One of number, truth, date, words (categories, text or IDs), sparse and other."""
+    dtype = column.dtype
+    if dtype.is_numeric():
+        return "number"
+    if dtype == pl.Boolean:
+        return "truth"
+    if dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if dtype in (pl.Categorical, pl.Enum):
+        return "words"
+    if dtype != pl.String:
+        return "sparse" if sparse_rows.holds_matrix(column) else "other"
+    cells = present(column, missing)
+    return _kind_of_text(cells) if len(cells) else "words"
+
+
+def present(column: pl.Series, missing: Sequence[str] | None) -> pl.Series:
+    """The cells that hold something, as text."""
+    return without_missing(as_text(column), missing).drop_nulls()
+
+
+def _kind_of_text(cells: pl.Series) -> str:
+    # A sample rules most kinds out cheaply; only the whole column can rule one in.
+    sample = _sample(cells)
+    if _are_truths(sample) and _are_truths(cells):
+        return "truth"
+    if sample.str.contains(r"(?i)\d|^[+-]?(inf|infinity|∞)$").sum() <= len(sample) / 2:
+        return "words"
+    if _numbers_in(sample) > len(sample) / 2 and not _are_codes(cells):
+        if _nearly_all(_numbers_in(cells), cells):
+            return "number"
+    elif (
+        sample.str.contains(r"\d\D+\d|\D\d{4}").sum() > len(sample) / 2
+        and Dates(sample, None).readable > len(sample) / 2
+        and _nearly_all(Dates(cells, None).readable, cells)
+    ):
+        return "date"
+    return "words"
+
+
+def _sample(cells: pl.Series) -> pl.Series:
+    return cells if len(cells) <= _SAMPLE else cells.sample(_SAMPLE, seed=0)
+
+
+def _are_truths(cells: pl.Series) -> bool:
+    """Whether all cells say yes or no, with one word for each: N, T and Y are three levels."""
+    words = set(cells.unique().head(20).str.normalize("NFKC").str.to_lowercase())
+    if not words <= TRUTH.keys():
+        return False
+    initials = {word for word in words if len(word) == 1 and word.isascii()}
+    return initials <= {"y", "n"} or initials == {"t", "f"}
+
+
+def _are_codes(cells: pl.Series) -> bool:
+    coded = cells.str.contains(f"{_PADDED_CODE}|{_LONG_CODE}").any()
+    return bool(coded) and not cells.str.contains(r"^[+-]?[0-9]*[.,][0-9]+$").any()
+
+
+def _are_numbers(cells: pl.Series) -> pl.Series:
+    numerals = Numerals(cells, None)
+    unit = numerals.commonest_unit
+    read = numerals.values(".", unit).is_not_null() | numerals.values(",", unit).is_not_null()
+    return read | cells.str.contains(r"^(?i)[+-]?(inf|infinity|∞)$")
+
+
+def _numbers_in(cells: pl.Series) -> int:
+    return int(_are_numbers(cells).sum())
+
+
+def stray_among_numbers(column: pl.Series, missing: Sequence[str] | None) -> str | None:
+    """The commonest cell that is no number, in a column that otherwise looks like a measurement."""
+    if column.dtype != pl.String:
+        return None
+    cells = present(_sample(column), missing)
+    if cells.n_unique() <= _FEW_VALUES or _are_codes(cells):
+        return None
+    numbers = _are_numbers(cells)
+    strays = cells.filter(~numbers)
+    if not 0 < len(strays) < 0.6 * len(cells) or cells.filter(numbers).n_unique() <= _FEW_VALUES:
+        return None
+    return str(strays.mode().sort()[0])
+
+
+def _nearly_all(readable: int, cells: pl.Series) -> bool:
+    """Whether the rest are slips. With few distinct values, as in 1, 2, 3+, they are levels."""
+    rest = len(cells) - readable
+    if rest <= max(len(cells) >= 4, 0.01 * len(cells)):
+        return True
+    return readable >= 0.8 * len(cells) and cells.n_unique() > _FEW_VALUES
+
+
+def is_text(cells: pl.Series) -> bool:
+    """Whether cells, none of them null, are free text and not levels or IDs."""
+    distinct = cells.unique().sort()
+    if len(distinct) <= min(100, len(cells) / 2) or len(distinct) < 3:
+        return False
+    sample = _sample(distinct)
+    if sample.str.count_matches(UNSPACED).sum() >= 8 * len(sample):
+        return True
+    spaced = sample.str.count_matches(r"\S+").sum() / len(sample)
+    words = sample.str.to_lowercase().str.extract_all(WORD).explode()
+    return spaced >= 4 or (spaced >= 1.8 and words.n_unique() < len(words) / 2)
+
+
+def is_split(cells: pl.Series) -> bool:
+    """Whether cells, none of them null, only say which rows are for training and for testing."""
+    if cells.is_empty() or cells[0].lower() not in _SPLITS:
+        return False
+    words = set(cells.unique().head(10).str.to_lowercase())
+    return len(words) > 1 and words <= _SPLITS and bool(words & {"train", "training"})
+
+
+def is_text_id(cells: pl.Series) -> bool:
+    """Whether nearly every one of these cells, none of them null, is different."""
+    enough = 3 if _named_like_id(cells.name) else 10
+    return len(cells) >= enough and cells.n_unique() >= _NEARLY_ALL * len(cells)
+
+
+def is_number_id(values: pl.Series, name: str) -> bool:
+    """Whether numbers, none of them null, are row numbers or are named and behave as IDs."""
+    count, head = len(values), values.slice(0, _SAMPLE).to_numpy()
+    if count < 3 or (head != np.floor(head)).any() or len(np.unique(head)) < len(head) / 2:
+        return False
+    if _named_like_id(name):
+        return values.n_unique() >= _NEARLY_ALL * count
+    low, high = values.to_numpy().min(), values.to_numpy().max()
+    # A short run that starts elsewhere, such as 1990 to 2020, is more likely a measurement.
+    long_enough = count >= (20 if low in (0, 1) else 200)
+    return long_enough and high < low + 1.25 * count and values.n_unique() == count
+
+
+def _named_like_id(name: str) -> bool:
+    spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return bool(_ID_WORDS.search(spaced) or _ENDS_IN_ID.search(spaced))

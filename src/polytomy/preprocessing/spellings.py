@@ -1,0 +1,84 @@
+"""Which cells are missing, and which spell the same thing."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+import polars as pl
+
+from polytomy.io.cells import MISSING, MISSING_AMONG_NUMBERS, is_repetitive, nulled
+
+_STRAIGHT = str.maketrans("‘’“”–—−", "''\"\"---")
+_CODE = re.compile(r"-?[0-9.,]*[0-9]")
+_WHOLE = re.compile(r"([+-]?\d+)[.,]0+")
+
+
+def without_missing(text: pl.Series, also: Sequence[str] | None) -> pl.Series:
+    """Text that should hold numbers or dates, with every spelling of "missing" made null."""
+    spellings = [*MISSING_AMONG_NUMBERS, *(spelling.lower() for spelling in also or ())]
+    suspects = text.unique() if is_repetitive(text) else text
+    absent = suspects.filter(suspects.str.to_lowercase().is_in(spellings)).unique()
+    return nulled(text, text.is_in(absent.to_list())) if len(absent) else text
+
+
+def missing_levels(levels: Sequence[str], spellings: Sequence[str] | None) -> set[str]:
+    """Those of a column's distinct values that mean "missing": ``spellings``, or the usual.
+
+    Codes such as -999 say nothing of how words are spelled, and so add to the usual.
+    """
+    if spellings is not None:
+        named = set(spellings).intersection(levels)
+        only_codes = spellings and all(_CODE.fullmatch(spelling) for spelling in spellings)
+        return named | missing_levels(levels, None) if only_codes else named
+    # "Na" is sodium and "Nan" a name; "NA" among other short codes is Namibia or North America.
+    missing = {v for v in levels if v.lower() in MISSING and v not in ("Na", "Nan")}
+    others = [level for level in levels if level not in missing]
+    for code, pattern in (("NA", "[A-Z]{2}|EMEA|APAC|LATAM"), ("na", "[a-z]{2}")):
+        if code in missing:
+            codes = sum(re.fullmatch(pattern, level) is not None for level in others)
+            if codes > len(others) / 2 and not {"NO", "no"}.issuperset(others):
+                missing.remove(code)
+    return missing
+
+
+def composed(text: pl.Series) -> pl.Series:
+    """Text in the one Unicode form that keyboards produce."""
+    ascii_only = text.str.len_bytes().sum() == text.str.len_chars().sum()
+    return text if ascii_only else text.str.normalize("NFC")
+
+
+def loose(level: str) -> str:
+    """``level`` without what typing and spreadsheets change: case, width, spacing, a ``.0``."""
+    plain = unicodedata.normalize("NFKC", level).casefold().translate(_STRAIGHT)
+    whole = _WHOLE.fullmatch(plain)
+    return whole[1] if whole else " ".join(plain.split()).removesuffix(".") or plain
+
+
+def look_alikes(levels: Iterable[str]) -> dict[str, list[str]]:
+    """``levels`` grouped by their loose spelling."""
+    groups = defaultdict(list)
+    for level in levels:
+        groups[loose(level)].append(level)
+    return dict(groups)
+
+
+class Matcher:
+    """Finds which known level a value is: the same text, or else its only look-alike."""
+
+    def __init__(self, levels: Sequence[str]) -> None:
+        self._exact = {level: index for index, level in enumerate(levels)}
+        self._loose = look_alikes(levels)
+        # A data frame that read "007" as a number has lost the zeros.
+        self._unpadded = defaultdict(list)
+        for level in levels:
+            if re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]+)?", level):
+                self._unpadded[float(level)].append(level)
+
+    def find(self, value: str, *, from_number: bool = False) -> int | None:
+        if value in self._exact:
+            return self._exact[value]
+        alike = self._loose.get(loose(value), [])
+        if not alike and from_number:
+            alike = self._unpadded.get(float(value), [])
+        return self._exact[alike[0]] if len(alike) == 1 else None

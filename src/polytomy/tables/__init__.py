@@ -1,1 +1,0 @@
-"""Read files, and turn their columns into numbers."""
