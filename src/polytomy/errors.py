@@ -1,8 +1,13 @@
 """The errors and warnings that polytomy raises on purpose."""
 
-from collections.abc import Collection
+import shlex
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from importlib import import_module
 from types import ModuleType
+
+_as_flags = ContextVar("as_flags", default=False)
 
 
 class InputError(ValueError):
@@ -27,6 +32,24 @@ class DataWarning(PolytomyWarning):
 
 class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
+
+
+def option(name: str, value: object = None) -> str:
+    """An option as its user would type it: ``date_order='dmy'``, or ``--date-order dmy``."""
+    if not _as_flags.get():
+        return f"{name}=" if value is None else f"{name}={value!r}"
+    values = [] if value is None else value if isinstance(value, list) else [value]
+    return " ".join([f"--{name.replace('_', '-')}", *(shlex.quote(str(v)) for v in values)])
+
+
+@contextmanager
+def options_as_flags() -> Iterator[None]:
+    """Within the block, messages name options as the command line spells them."""
+    token = _as_flags.set(True)
+    try:
+        yield
+    finally:
+        _as_flags.reset(token)
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:

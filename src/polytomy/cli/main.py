@@ -14,7 +14,7 @@ from polytomy import __version__
 from polytomy.cli import process
 from polytomy.cli.console import notice, warnings_as_notices
 from polytomy.cli.groups import Command, with_option_groups
-from polytomy.errors import InputError, MissingExtraError
+from polytomy.errors import InputError, MissingExtraError, options_as_flags
 
 # Each is the function of that name in the module of that name. Such a module imports nothing
 # heavy at its top, as `--help` loads them all.
@@ -36,7 +36,7 @@ def main() -> NoReturn:
 def run(arguments: Sequence[str]) -> int:
     """Run one command line and return its exit status. Any failure is one line."""
     try:
-        with warnings_as_notices():
+        with warnings_as_notices(), options_as_flags():
             _dispatch(list(arguments) or ["--help"])
         sys.stdout.flush()
     except typer.Exit as early:
