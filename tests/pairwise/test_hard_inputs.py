@@ -17,7 +17,7 @@ BUILT_IN = {
     "hastie-tibshirani": pt.OvOClassifier(coupling="hastie-tibshirani"),
     "vote": pt.OvOClassifier(rule="vote"),
 }
-FOREIGN = {"foreign ovr": pt.OvRClassifier(EXACT), "foreign ovo": pt.OvOClassifier(EXACT)}
+EXTERNAL = {"external ovr": pt.OvRClassifier(EXACT), "external ovo": pt.OvOClassifier(EXACT)}
 
 
 @pytest.fixture(params=BUILT_IN)
@@ -25,9 +25,9 @@ def built_in(request):
     return clone(BUILT_IN[request.param])
 
 
-@pytest.fixture(params=BUILT_IN | FOREIGN)
+@pytest.fixture(params=BUILT_IN | EXTERNAL)
 def model(request):
-    chosen = clone((BUILT_IN | FOREIGN)[request.param])
+    chosen = clone((BUILT_IN | EXTERNAL)[request.param])
     return chosen.set_params(tol=1e-12) if chosen.estimator is None else chosen
 
 
@@ -37,9 +37,9 @@ def answers(model, X):
 
 @pytest.mark.filterwarnings("ignore:max_iter belongs")
 @pytest.mark.filterwarnings("ignore::polytomy.DataWarning")  # some checks give a class no weight
-@pytest.mark.parametrize("name", ["ovr", "coupling", "vote", "foreign ovo"])
+@pytest.mark.parametrize("name", ["ovr", "coupling", "vote", "external ovo"])
 def test_scikit_learns_estimator_checks(name):
-    results = check_estimator((BUILT_IN | FOREIGN)[name], on_skip=None, on_fail=None)
+    results = check_estimator((BUILT_IN | EXTERNAL)[name], on_skip=None, on_fail=None)
     assert len(results) > 50
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 

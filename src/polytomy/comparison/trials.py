@@ -12,8 +12,8 @@ import polytomy
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, Labels, is_sparse, to_numpy
 from polytomy.comparison.data import Sample
 from polytomy.errors import InputError, PolytomyWarning
-from polytomy.estimators.adapter import for_fold
 from polytomy.estimators.base import Classifier
+from polytomy.estimators.external.adapter import for_fold
 from polytomy.fitting.folds import stratified_folds
 from polytomy.fitting.footprint import StrategyName, check_fit
 from polytomy.models import metrics

@@ -15,8 +15,11 @@ from polytomy.estimators import validation
 from polytomy.estimators.arguments import check_flags
 from polytomy.estimators.block_options import check_options, choose_C_on_sample
 from polytomy.estimators.blocks import block_set, comes_in_blocks, labelled_blocks
+from polytomy.estimators.convergence_warnings import (
+    warn_of_unconverged_folds,
+    warn_unless_converged,
+)
 from polytomy.estimators.lazy import accuracy_on_dask, block_by_block
-from polytomy.estimators.shortfalls import warn_of_unconverged_folds, warn_unless_converged
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.blockwise.data import BlockSet
 from polytomy.fitting.path.search import choose_C

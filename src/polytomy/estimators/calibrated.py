@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.errors import InputError, require_choice
-from polytomy.estimators.adapter import calibration_source
+from polytomy.estimators.external.adapter import calibration_source
 from polytomy.estimators.wrapper import Wrapper, warn_of_classes
 from polytomy.fitting.calibration import METHODS, HeldOut
 from polytomy.models.base import Fitted

@@ -9,8 +9,8 @@ import numpy as np
 
 from polytomy.arrays import Array, Floats
 from polytomy.errors import DataWarning, InputError
-from polytomy.estimators.adapter import gives_probabilities
 from polytomy.estimators.arguments import check_flags
+from polytomy.estimators.external.adapter import gives_probabilities
 from polytomy.estimators.lazy import block_by_block
 from polytomy.estimators.wrapper import Wrapper, warn_of_classes
 from polytomy.fitting.calibration import HeldOut

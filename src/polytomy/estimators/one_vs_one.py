@@ -9,9 +9,9 @@ import numpy as np
 
 from polytomy.arrays import Array, Features, Floats, Ints, Labels
 from polytomy.errors import InputError
-from polytomy.estimators.foreign import Clones, has_probabilities
-from polytomy.estimators.foreign_fit import ForeignFitter, takes_kernel
-from polytomy.estimators.foreign_rows import Rows
+from polytomy.estimators.external.fitter import ExternalFitter, takes_kernel
+from polytomy.estimators.external.models import Clones, has_probabilities
+from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.lazy import block_by_block
 from polytomy.estimators.reduction import Reduction
 from polytomy.estimators.splits import make_folds
@@ -219,8 +219,8 @@ class OvOClassifier(Reduction):
             fit = _scaled(fit, fit_one_vs_one, data, settings, folds, lambda X: X)
         return self._under(self.rule, fit), C, path
 
-    def _fit_foreign(
-        self, fitter: ForeignFitter, data: TrainingSet, groups: Any, progress: Progress
+    def _fit_external(
+        self, fitter: ExternalFitter, data: TrainingSet, groups: Any, progress: Progress
     ) -> Fit:
         if not self._scales():
             return fit_present_classes(fitter.one_vs_one, data, self._settings(progress))

@@ -3,8 +3,8 @@
 from typing import Any
 
 from polytomy.arrays import Floats
-from polytomy.estimators.foreign import Clones, has_probabilities
-from polytomy.estimators.foreign_fit import ForeignFitter
+from polytomy.estimators.external.fitter import ExternalFitter
+from polytomy.estimators.external.models import Clones, has_probabilities
 from polytomy.estimators.reduction import Reduction
 from polytomy.fitting.blockwise.data import BlockSet
 from polytomy.fitting.blockwise.linear import fit_linear_blocks
@@ -99,7 +99,7 @@ class OvRClassifier(Reduction):
     def _fit_blocks(self, data: BlockSet, settings: Settings, start: Model | None) -> Fit:
         return fit_linear_blocks(data, settings, start, "ovr")
 
-    def _fit_foreign(
-        self, fitter: ForeignFitter, data: TrainingSet, groups: Any, progress: Progress
+    def _fit_external(
+        self, fitter: ExternalFitter, data: TrainingSet, groups: Any, progress: Progress
     ) -> Fit:
         return fit_present_classes(fitter.one_vs_rest, data, self._settings(progress))

@@ -93,7 +93,7 @@ def load(path: PathLike) -> Any:
     Raises
     ------
     InputError
-        If the file is foreign, truncated, altered or of a newer format.
+        If the file is not a model file, or is truncated, altered or of a newer format.
     """
     saved = read_model(path)
     classifier = _build(saved.classifier)
@@ -110,7 +110,7 @@ def load(path: PathLike) -> Any:
 def learned_parts(model: Any, action: str) -> SavedModel:
     """What ``model`` learned, without its arguments. ``action`` is for messages: ``"saved"``."""
     encoder, classifier, names = _steps(model, action)
-    _refuse_foreign(classifier, action)
+    _refuse_external(classifier, action)
     check_is_fitted(classifier)
     recipe = Recipe(type(classifier).__name__, {})
     if encoder is None:
@@ -146,7 +146,7 @@ def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
     return (before[0] if before else None), classifier, tuple(steps)
 
 
-def _refuse_foreign(model: Any, action: str) -> None:
+def _refuse_external(model: Any, action: str) -> None:
     if type(model) not in _CLASSIFIERS:
         remedy = "Pass its best_estimator_" if hasattr(model, "best_estimator_") else _OTHERWISE
         if type(model).__name__ == "MLogitResult":
@@ -159,7 +159,7 @@ def _refuse_foreign(model: Any, action: str) -> None:
     if inner is None:
         return
     if type(model) in _WRAPPERS and type(inner) in _CLASSIFIERS:
-        _refuse_foreign(inner, action)
+        _refuse_external(inner, action)
         return
     remedy = f"Fit the built-in logistic regression (estimator=None). {_OTHERWISE}"
     if type(model) in _WRAPPERS and isinstance(inner, Pipeline):

@@ -13,9 +13,9 @@ from polytomy.errors import InputError, PolytomyWarning
 from polytomy.estimators import validation
 from polytomy.estimators.arguments import check_classifier, is_estimator
 from polytomy.estimators.base import Classifier
-from polytomy.estimators.foreign import Clones
-from polytomy.estimators.foreign_fit import ForeignFitter, takes_kernel
-from polytomy.estimators.foreign_rows import Rows
+from polytomy.estimators.external.fitter import ExternalFitter, takes_kernel
+from polytomy.estimators.external.models import Clones
+from polytomy.estimators.external.rows import Rows
 from polytomy.fitting.folds import as_groups
 from polytomy.fitting.problem import Fit, TrainingSet
 from polytomy.models.base import CPath
@@ -64,7 +64,7 @@ class Reduction(Classifier):
 
     @property
     def _clones(self) -> Clones | None:
-        """The fitted foreign classifiers, if the model is made of any."""
+        """The fitted external classifiers, if the model is made of any."""
         raise NotImplementedError
 
     def _require_probabilities(self) -> None:
@@ -78,8 +78,8 @@ class Reduction(Classifier):
         if self._clones is not None:
             raise AttributeError("Only the built-in model has coefficients; see estimators_.")
 
-    def _fit_foreign(
-        self, fitter: ForeignFitter, data: TrainingSet, groups: Any, progress: Progress
+    def _fit_external(
+        self, fitter: ExternalFitter, data: TrainingSet, groups: Any, progress: Progress
     ) -> Fit:
         raise NotImplementedError
 
@@ -103,10 +103,10 @@ class Reduction(Classifier):
             return super()._fit_data(data, classes, groups, progress)
         if groups is not None and (groups := as_groups(groups)).shape != data.codes.shape:
             raise InputError(f"groups must have one value a row, got {groups.shape}.")
-        fitter = ForeignFitter(self.estimator, data.X, groups)
+        fitter = ExternalFitter(self.estimator, data.X, groups)
         positions = TrainingSet(np.arange(len(data.codes)), data.codes, data.weights, len(classes))
         with _placing_missing_values(fitter.rows):
-            return self._fit_foreign(fitter, positions, groups, progress), None, None
+            return self._fit_external(fitter, positions, groups, progress), None, None
 
     def _features(self, X: Any) -> Features:
         clones = self._clones

@@ -14,11 +14,11 @@ from sklearn.utils.validation import check_is_fitted
 from polytomy.arrays import Features, Floats, Ints, Labels, is_tensor, to_numpy
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators import validation
-from polytomy.estimators.adapter import as_fitted, fit_with, for_fold, is_adapted
 from polytomy.estimators.arguments import check_classifier
 from polytomy.estimators.base import Classifier, Predictor
 from polytomy.estimators.blocks import refuse_blocks
-from polytomy.estimators.foreign_rows import Rows
+from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold, is_adapted
+from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.softmax import SoftmaxClassifier
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.calibration import HeldOut

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from polytomy.arrays import Bools, Floats, Ints, Labels
 from polytomy.errors import InputError
 from polytomy.estimators.base import Predictor
-from polytomy.estimators.fit_keywords import group_keywords, weight_keywords
+from polytomy.estimators.external.fit_keywords import group_keywords, weight_keywords
 from polytomy.models.base import Fitted, Model
 from polytomy.models.calibrated import Source
 

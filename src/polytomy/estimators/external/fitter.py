@@ -12,9 +12,9 @@ from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 
 from polytomy.arrays import Ints, Labels
-from polytomy.estimators.fit_keywords import group_keywords, weight_keywords
-from polytomy.estimators.foreign import Clones, ForeignPairs, ForeignRest
-from polytomy.estimators.foreign_rows import Rows
+from polytomy.estimators.external.fit_keywords import group_keywords, weight_keywords
+from polytomy.estimators.external.models import Clones, ExternalPairs, ExternalRest
+from polytomy.estimators.external.rows import Rows
 from polytomy.fitting.problem import Fit, Settings, TrainingSet
 from polytomy.models.base import Model
 from polytomy.models.pairwise import OneVsOneModel
@@ -32,7 +32,7 @@ def takes_kernel(estimator: Any) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class ForeignFitter:
+class ExternalFitter:
     """Two strategies, for training sets whose ``X`` holds positions in ``rows``.
 
     Folds and zero weights then pick among the positions, whatever the rows themselves are.
@@ -51,14 +51,14 @@ class ForeignFitter:
                 yield rows, (data.codes[rows] == b).astype(np.int64)
 
         count = data.n_classes * (data.n_classes - 1) // 2
-        pairs = ForeignPairs(self._fit_all(problems(), count, data, settings))
+        pairs = ExternalPairs(self._fit_all(problems(), count, data, settings))
         return Fit(OneVsOneModel(pairs, np.bincount(data.codes), data.class_totals), None)
 
     def one_vs_rest(self, data: TrainingSet, settings: Settings, start: Model | None) -> Fit:
         labels = [1] if data.n_classes == 2 else range(data.n_classes)
         rows = np.arange(len(data.codes))
         problems = ((rows, (data.codes == label).astype(np.int64)) for label in labels)
-        return Fit(ForeignRest(self._fit_all(problems, len(labels), data, settings)), None)
+        return Fit(ExternalRest(self._fit_all(problems, len(labels), data, settings)), None)
 
     def _fit_all(
         self, problems: Iterable[_Problem], count: int, data: TrainingSet, settings: Settings

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn import config_context, get_config
 
 from polytomy.arrays import Bools, Floats, Ints, sigmoid
-from polytomy.estimators.foreign_rows import Rows
+from polytomy.estimators.external.rows import Rows
 from polytomy.models.one_vs_rest_link import rest_log_proba, rest_proba
 from polytomy.models.pairwise_margins import PairMargins
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
@@ -85,7 +85,7 @@ class Clones:
 
 
 @dataclass(frozen=True, eq=False)
-class ForeignPairs(PairMargins):
+class ExternalPairs(PairMargins):
     """A binary classifier for each pair of classes."""
 
     clones: Clones
@@ -121,7 +121,7 @@ class ForeignPairs(PairMargins):
 
 
 @dataclass(frozen=True, eq=False)
-class ForeignRest:
+class ExternalRest:
     """A binary classifier for each class against the rest; only one for two classes."""
 
     clones: Clones
@@ -148,7 +148,7 @@ class ForeignRest:
     def predict(self, X: Rows) -> Ints:
         return np.asarray(self._scores(X).argmax(axis=1))
 
-    def widened(self, present: Bools) -> "ForeignRest":
+    def widened(self, present: Bools) -> "ExternalRest":
         known = present.copy()
         if self.present is not None:
             known[present] = self.present

@@ -24,7 +24,7 @@ from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
 import polytomy as pt
-from polytomy.estimators import foreign_fit
+from polytomy.estimators.external import fitter
 from polytomy.fitting.sigmoids import fit_sigmoids
 
 BOTH = pytest.mark.parametrize("reduction", [pt.OvOClassifier, pt.OvRClassifier])
@@ -152,7 +152,7 @@ def test_doubtful_settings_are_pointed_out(reduction, plain):
 
 
 @BOTH
-def test_a_foreign_model_cannot_be_saved(reduction, plain, tmp_path):
+def test_an_external_model_cannot_be_saved(reduction, plain, tmp_path):
     with pytest.raises(pt.InputError, match="GaussianNB"):
         pt.save(reduction(GaussianNB()).fit(*plain), tmp_path / "model")
     assert not list(tmp_path.iterdir())
@@ -174,7 +174,7 @@ def test_workers_fit_what_one_process_fits(crowded, monkeypatch):
     X, y, new = crowded
     forest = RandomForestClassifier(2, random_state=0)
     expected = pt.OvOClassifier(forest, n_jobs=1).fit(X, y).pair_scores(new)
-    monkeypatch.setattr(foreign_fit, "_workers_pay", lambda *arguments: True)
+    monkeypatch.setattr(fitter, "_workers_pay", lambda *arguments: True)
     with joblib.parallel_config(backend="threading"):
         model = pt.OvOClassifier(forest, n_jobs=2).fit(X, y)
     assert_array_equal(model.pair_scores(new), expected)
