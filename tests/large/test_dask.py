@@ -79,6 +79,32 @@ def test_a_frame_with_labels_in_memory_or_cut_otherwise(frame, rows):
         assert abs(excess(pt.OvRClassifier().fit(X, y), *rows)) < 1e-6
 
 
+def test_equally_many_partitions_of_other_sizes_are_cut_again(frame, rows):
+    X, y = dd.from_pandas(frame[list("abcde")], npartitions=3), rows[1]
+    series = dd.from_pandas(pd.Series(y), npartitions=1).repartition(
+        divisions=[0, 2000, 2500, 5999]
+    )
+    for labels in (series, da.from_array(y, ((1000, 4000, 1000),))):
+        model = pt.SoftmaxClassifier().fit(X, labels)
+        assert abs(excess(model, *rows)) < 1e-6
+        assert model.score(X, labels) == model.score(frame[list("abcde")], y)
+    with pytest.raises(InputError, match="6000 rows and 5999 values"):
+        model.score(X, dd.from_pandas(pd.Series(y[1:]), npartitions=3))
+
+
+def test_only_the_columns_in_use_are_read(frame):
+    def read(part, columns=None):
+        assert not len(part) or set(columns or part) <= {"a", "b", "c", "tree"}, columns
+        return part[columns or list(part)]
+
+    lazy = dd.from_map(read, [frame[:3000], frame[3000:]], meta=frame[:0])
+    X = lazy[list("abc")]
+    model = pt.SoftmaxClassifier().fit(X, lazy.tree)
+    expected = model.predict(frame[list("abc")])
+    np.testing.assert_array_equal(model.predict(X).compute(), expected)
+    assert model.score(X, lazy.tree) == np.mean(expected == frame.tree)
+
+
 @pytest.mark.parametrize("classifier", [pt.SoftmaxClassifier, pt.OvOClassifier])
 def test_sparse_partitions(classifier, rows, little_memory):
     X, y = rows[0] - [1000, 1000, 1000, 1000, 0], rows[1] % 3

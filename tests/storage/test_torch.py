@@ -65,6 +65,46 @@ def test_it_behaves_as_a_module(name):
         module(X[:, 1:])
 
 
+@pytest.mark.parametrize("name", SMOOTH)
+def test_a_float32_module_computes_nothing_in_float64(name):
+    class NoFloat64(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            result = func(*args, **(kwargs or {}))
+            assert getattr(result, "dtype", None) != torch.float64, func
+            return result
+
+    model = zoo.classifier(name)
+    module = pt.to_torch(model).float()
+    for scale in (1, 30, 1e4):
+        X = torch.tensor(zoo.rows(40) * scale, dtype=torch.float32, requires_grad=True)
+        with NoFloat64():
+            proba = module(X)
+        (proba * torch.arange(proba.shape[1])).sum().backward()
+        assert X.grad.isfinite().all()
+        assert_allclose(proba.detach(), model.predict_proba(X.detach().numpy()), atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("name", SMOOTH)
+def test_16_bits_give_the_probabilities_to_their_precision(name, dtype):
+    model, X = zoo.classifier(name), torch.tensor(zoo.rows(20)).to(dtype)
+    module = pt.to_torch(model).to(dtype)
+    assert module(X).dtype == dtype
+    expected = model.predict_proba(X.double().numpy())
+    assert_allclose(module(X).detach().double(), expected, atol=10 * torch.finfo(dtype).eps)
+    assert module(X * 5000).isfinite().all()
+
+
+def test_half_takes_large_classes_and_refuses_large_weights(plain):
+    X, y = plain
+    model = pt.OvOClassifier(C=1e-4, coupling="hastie-tibshirani").fit(X, y, np.full(len(y), 1e4))
+    proba = pt.to_torch(model).half()(torch.tensor(X).half())
+    assert_allclose(proba.detach().double(), model.predict_proba(X), atol=5e-3)
+    module = pt.to_torch(pt.SoftmaxClassifier(C=1e12).fit(X * 1e-6, y)).half()
+    with pytest.raises(pt.InputError, match=r"does not fit in torch\.float16"):
+        module(torch.tensor(X).half())
+
+
 def test_votes_and_encoders_are_refused(plain):
     for name in ("vote", "vote-calibrated"):
         with pytest.raises(pt.InputError, match="no gradient"):

@@ -101,3 +101,21 @@ def test_to_device(plain):
     for name in ("gpu", "cuda:99", "meta", "hpu", ""):
         with pytest.raises(InputError, match="cannot"):
             to_device(X, name)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("message", ["CUDA out of memory. Tried", "CUDA error: out of memory\n"])
+def test_a_full_device_is_said_to_be_full(plain, dtype, message):
+    class Full(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            if (kwargs or {}).get("dtype") == dtype:
+                raise RuntimeError(message)
+            return func(*args, **(kwargs or {}))
+
+    X = torch.tensor(plain[0])
+    for use in (
+        lambda: pt.SoftmaxClassifier().fit(X, plain[1]),
+        lambda: to_device(plain[0], "cpu"),
+    ):
+        with Full(), pytest.raises(InputError, match=r"out of memory\. Free some"):
+            use()

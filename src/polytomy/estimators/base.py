@@ -174,6 +174,13 @@ class Classifier(Predictor):
     def n_iter_(self) -> int:
         return 1 if self.convergence_ is None else self.convergence_.n_iter
 
+    @property
+    def penalty(self) -> str:
+        """``"l1"`` for the lasso, which is how ``SelectFromModel`` knows to keep what is not 0."""
+        if self.l1_ratio != 1:
+            raise AttributeError("The penalty is set by C and l1_ratio.")
+        return "l1"
+
     def _strategy(self) -> Strategy:
         raise NotImplementedError
 

@@ -187,14 +187,19 @@ def _of_dask(X: Any, y: Any, sample_weight: Any, spool: Spool, threads: int) -> 
     if y is None:
         validation.as_labels(y, 0)
     y, sample_weight = validation.unmasked(y), validation.unmasked(sample_weight)
-    parts = dask_input.lined_up(X, {"y": y, "sample_weight": sample_weight})
-    arguments = [(f"In partition {place}", *part) for place, part in enumerate(parts)]
-    if (client := dask_input.current_client()) is not None:
-        return ClusterBlocks.of(client, _of_partition, arguments, working_memory())
-    # Without workers to hold the rows, one run of the graph writes them to disk.
-    store = delayed(lambda *each: spool.store(_of_partition(*each)), pure=False)
-    stored = compute(*(store(*a) for a in arguments), scheduler="threads", num_workers=threads)
-    return LocalBlocks(stored, spool, working_memory(), threads)
+
+    def load(parts: list[tuple[Any, ...]]) -> Blocks:
+        arguments = [(f"In partition {place}", *part) for place, part in enumerate(parts)]
+        if (client := dask_input.current_client()) is not None:
+            blocks = ClusterBlocks.of(client, _of_partition, arguments, working_memory())
+            blocks.each(type)  # waits until every partition has been read
+            return blocks
+        # Without workers to hold the rows, one run of the graph writes them to disk.
+        store = delayed(lambda *each: spool.store(_of_partition(*each)), pure=False)
+        stored = compute(*(store(*a) for a in arguments), scheduler="threads", num_workers=threads)
+        return LocalBlocks(stored, spool, working_memory(), threads)
+
+    return dask_input.lined_up(load, X, {"y": y, "sample_weight": sample_weight})
 
 
 def _of_partition(place: str, X: Any, y: Any, sample_weight: Any) -> LabelledBlock:

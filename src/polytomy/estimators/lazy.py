@@ -36,8 +36,12 @@ def accuracy_on_dask(estimator: Any, X: Any, y: Any, sample_weight: Any) -> floa
     from dask.delayed import delayed
 
     shared = delayed(estimator, traverse=False, pure=False)
-    parts = lined_up(X, {"y": unmasked(y), "sample_weight": unmasked(sample_weight)})
-    right, total = np.sum(compute(*(delayed(_tally)(shared, *p) for p in parts)), axis=0)
+    tallies = lined_up(
+        lambda parts: compute(*(delayed(_tally)(shared, *part) for part in parts)),
+        X,
+        {"y": unmasked(y), "sample_weight": unmasked(sample_weight)},
+    )
+    right, total = np.sum(tallies, axis=0)
     if not total:
         raise InputError("X has no rows with weight. At least 1 is required.")
     return float(right / total)

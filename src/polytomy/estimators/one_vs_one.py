@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from polytomy.arrays import Array, Features, Floats, Ints, Labels
 from polytomy.errors import InputError
+from polytomy.estimators.deferred_array import DeferredArray
 from polytomy.estimators.external.fitter import ExternalFitter, takes_kernel
 from polytomy.estimators.external.models import Clones, has_probabilities
 from polytomy.estimators.external.rows import Rows
@@ -24,9 +25,12 @@ from polytomy.fitting.pairs.platt import fit_pair_platt
 from polytomy.fitting.problem import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.models.base import CPath, Model
 from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel, check_rules
+from polytomy.models.pairwise_margins import PairCoefficients
 from polytomy.pairwise.pairs import pair_list
 from polytomy.pairwise.votes import Diagnosis
 from polytomy.progress import Progress, part_of
+
+_DEFERRED_FROM_BYTES = 16_000_000
 
 
 class OvOClassifier(Reduction):
@@ -70,8 +74,8 @@ class OvOClassifier(Reduction):
         The training rows of each pair.
     coef_ : ndarray of shape (pairs, p)
         Of the built-in model, as are ``intercept_``, ``C_``, ``path_`` and ``convergence_``, which
-        describes the worst of the binary fits. A model stored in the span of its rows computes it
-        on each use.
+        describes the worst of the binary fits. A model stored in dual form computes it on each use,
+        and above 16 MB gives an array-like that does so when its values are first read.
     estimators_ : list
         The fitted clones of ``estimator``, one for each pair, with the second class as 1.
     """
@@ -168,13 +172,26 @@ class OvOClassifier(Reduction):
     def _clones(self) -> Clones | None:
         return getattr(self._state.model.margins, "clones", None)
 
-    def _coefficients(self) -> tuple[Floats, Floats]:
-        self._require_built_in()
+    def _coef(self) -> Floats:
         margins = self._state.model.margins
-        size = 8 * len(margins.intercept) * margins.n_features
-        require_memory(size, "A weight vector for each pair", "Use pair_scores instead.")
-        plain = margins.as_coefficients()
-        return plain.coef, plain.intercept
+        if isinstance(margins, PairCoefficients):
+            return margins.coef
+        shape = len(margins.intercept), margins.n_features
+        size = 8 * shape[0] * shape[1]
+
+        def expanded() -> Floats:
+            require_memory(size, "A weight vector for each pair", "Use pair_scores instead.")
+            return cast(Floats, margins.as_coefficients().coef)
+
+        if size < _DEFERRED_FROM_BYTES:
+            return expanded()
+        return cast(Floats, DeferredArray(expanded, shape))
+
+    def _intercept(self) -> Floats:
+        margins = self._state.model.margins
+        if isinstance(margins, PairCoefficients):
+            return margins.intercept
+        return np.asarray(margins.margins(np.zeros((1, margins.n_features)))[0])
 
     def _require_probabilities(self) -> None:
         if self.rule == "vote":

@@ -82,9 +82,13 @@ class OvRClassifier(Reduction):
     def _clones(self) -> Clones | None:
         return getattr(self._state.model, "clones", None)
 
-    def _coefficients(self) -> tuple[Floats, Floats]:
-        self._require_built_in()
-        return self._state.model.coef, self._state.model.intercept
+    def _coef(self) -> Floats:
+        coef: Floats = self._state.model.coef
+        return coef
+
+    def _intercept(self) -> Floats:
+        intercept: Floats = self._state.model.intercept
+        return intercept
 
     def _require_probabilities(self) -> None:
         if self.estimator is not None and not has_probabilities(self.estimator):

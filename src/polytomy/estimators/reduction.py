@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from polytomy.arrays import Array, Features, Floats, Labels
@@ -13,6 +14,8 @@ from polytomy.errors import InputError, PolytomyWarning
 from polytomy.estimators import validation
 from polytomy.estimators.arguments import check_classifier, is_estimator
 from polytomy.estimators.base import Classifier
+from polytomy.estimators.external.adapter import last_step
+from polytomy.estimators.external.fit_keywords import weight_keywords
 from polytomy.estimators.external.fitter import ExternalFitter, takes_kernel
 from polytomy.estimators.external.models import Clones
 from polytomy.estimators.external.rows import Rows
@@ -56,11 +59,13 @@ class Reduction(Classifier):
 
     @property
     def coef_(self) -> Floats:
-        return self._coefficients()[0]
+        self._require_built_in()
+        return self._coef()
 
     @property
     def intercept_(self) -> Floats:
-        return self._coefficients()[1]
+        self._require_built_in()
+        return self._intercept()
 
     @property
     def _clones(self) -> Clones | None:
@@ -71,7 +76,10 @@ class Reduction(Classifier):
         """Raise AttributeError if there are none, since scikit-learn asks by ``hasattr``."""
         raise NotImplementedError
 
-    def _coefficients(self) -> tuple[Floats, Floats]:
+    def _coef(self) -> Floats:
+        raise NotImplementedError
+
+    def _intercept(self) -> Floats:
         raise NotImplementedError
 
     def _require_built_in(self) -> None:
@@ -129,6 +137,17 @@ class Reduction(Classifier):
         if self.estimator is None:
             return
         check_classifier(self.estimator, "C=10")
+        if _is_frozen(self.estimator):
+            raise InputError(
+                f"{type(self).__name__} fits its estimator anew to each binary problem, and a "
+                "FrozenEstimator ignores fit. Pass an estimator that is not frozen, or use the "
+                "fitted one directly."
+            )
+        if self.class_weight is not None and not weight_keywords(self.estimator):
+            raise InputError(
+                "class_weight reaches the estimator as sample_weight, which its fit request "
+                "declines. Leave class_weight out, or call set_fit_request(sample_weight=True)."
+            )
         for name, default in _BUILT_IN_DEFAULTS.items():
             if getattr(self, name) != default:
                 message = (
@@ -158,6 +177,13 @@ class Reduction(Classifier):
             theirs = get_tags(self.estimator)
             tags.input_tags, tags.non_deterministic = theirs.input_tags, theirs.non_deterministic
         return tags
+
+
+def _is_frozen(estimator: Any) -> bool:
+    """Whether the classifier, under any Pipelines and wrappers, would learn nothing from a fit."""
+    last = last_step(estimator)
+    inner = getattr(last, "estimator", None)
+    return isinstance(last, FrozenEstimator) or (is_estimator(inner) and _is_frozen(inner))
 
 
 @contextmanager

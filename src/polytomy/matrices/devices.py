@@ -3,7 +3,8 @@
 Importing this module does not import torch.
 """
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,15 +50,8 @@ def row_spans(n_rows: int, width: int, budget: Budget) -> list[slice]:
 def to_device(X: Features, name: str) -> Array:
     """A NumPy or SciPy matrix as a dense tensor on the device that a user named."""
     torch = import_extra("torch", "torch")
-    try:
+    with _naming_failures(repr(name)):
         device = torch.device(name)
-        torch.zeros(1, device=device)
-    except (RuntimeError, AssertionError, ImportError) as error:
-        reason = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
-        raise InputError(
-            f"The device {name!r} cannot be used: {reason}. Name one that this machine and this "
-            "build of torch have, such as cpu, cuda or cuda:1."
-        ) from None
     _require_float64(device)
     if is_sparse(X):
         if X.shape[0] * X.shape[1] > _MOST_DENSIFIED:
@@ -66,7 +60,8 @@ def to_device(X: Features, name: str) -> Array:
                 "rows only. Leave the device out: sparse rows stay sparse on the processor."
             )
         X = X.toarray()
-    return torch.asarray(np.require(X, requirements=["C", "W"]), device=device)
+    with _naming_failures(device):
+        return torch.asarray(np.require(X, requirements=["C", "W"]), device=device)
 
 
 def checked_tensor(X: Any) -> Array:
@@ -127,16 +122,38 @@ def without_autocast(X: Array) -> AbstractContextManager[Any]:
     return torch.autocast(kind, enabled=False) if known else nullcontext()
 
 
+@contextmanager
+def _naming_failures(device: object) -> Iterator[None]:
+    try:
+        yield
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).partition("\n")[0].partition(". ")[0].rstrip(".")
+        remedy = "Name one that this machine and this build of torch have, such as cpu or cuda:1"
+        if _is_out_of_memory(error):
+            remedy = "Free some of its memory, pass fewer rows, or use the cpu device"
+        raise InputError(f"The device {device} cannot be used: {reason}. {remedy}.") from error
+
+
+def _is_out_of_memory(error: Exception) -> bool:
+    # Only CUDA's allocator raises torch.OutOfMemoryError; its driver and other devices do not.
+    return any(words in str(error).lower() for words in ("out of memory", "allocate memory"))
+
+
 def _require_float64(device: Any) -> None:
     import torch
 
-    try:
-        float(torch.ones(1, dtype=torch.float64, device=device))
-    except (TypeError, RuntimeError):
-        raise InputError(
-            f"The device {device} cannot compute in float64, which exact fits and scores need. "
-            "Use the cpu device (X.cpu()), or polytomy.to_torch(model) to predict in float32."
-        ) from None
+    with _naming_failures(device):
+        float(torch.ones(1, dtype=torch.float32, device=device))
+        try:
+            float(torch.ones(1, dtype=torch.float64, device=device))
+        except (TypeError, RuntimeError) as error:
+            if _is_out_of_memory(error):
+                raise
+            raise InputError(
+                f"The device {device} cannot compute in float64, which exact fits and scores "
+                "need. Use the cpu device (X.cpu()), or polytomy.to_torch(model).float() to "
+                "predict in float32."
+            ) from None
 
 
 def _refuse_non_finite(X: Array) -> None:

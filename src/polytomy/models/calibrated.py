@@ -176,5 +176,6 @@ def _interpolate(points: Array, knots: Floats, values: Floats) -> Array:
     xs, ys = like(knots, points), like(values, points)
     points = xp.clip(points, float(knots[0]), float(knots[-1]))
     right = xp.clip(xp.searchsorted(xs, points), 1, len(knots) - 1)
-    share = (points - xs[right - 1]) / (xs[right] - xs[right - 1])
+    width = xs[right] - xs[right - 1]  # 0 only between knots that float32 has merged
+    share = (points - xs[right - 1]) / xp.where(width > 0, width, xp.ones_like(width))
     return (1 - share) * ys[right - 1] + share * ys[right]

@@ -6,13 +6,29 @@ a factor of e at each step there.
 """
 
 import warnings
+from typing import NamedTuple
 
 from polytomy.arrays import Array, like, namespace, softmax
 from polytomy.errors import ConvergenceWarning
 from polytomy.pairwise.pairs import identity
 
 _MAX_STEPS = 300
-_EPSILON = 2.3e-16
+
+
+class Precision(NamedTuple):
+    """The tolerances that suit one floating-point type."""
+
+    epsilon: float
+    relative: float  # a change this small, beside its value, is none
+    absolute: float  # a gradient this small, beside the pairs' weight, is none
+    ridge: float  # keeps the Hessian invertible
+    floor: float  # stands in for 0 under a logarithm or a division
+
+
+def precision_of(values: Array) -> Precision:
+    if values.dtype == namespace(values).float32:
+        return Precision(1.2e-7, 1e-6, 2e-7, 1e-5, 1e-30)
+    return Precision(2.3e-16, 1e-11, 1e-15, 1e-13, 1e-300)
 
 
 def hastie_tibshirani(r: Array, weights: Array) -> Array:
@@ -23,7 +39,8 @@ def hastie_tibshirani(r: Array, weights: Array) -> Array:
     xp = namespace(r)
     weights = xp.where(identity(r.shape[-1], r), 0.0, weights)
     wins = r * (weights / xp.max(weights))
-    answer = xp.log(xp.sum(wins, axis=2) + 1e-300) - xp.log(xp.sum(wins, axis=1) + 1e-300)
+    small = precision_of(r)
+    answer = xp.log(xp.sum(wins, axis=2) + small.floor) - xp.log(xp.sum(wins, axis=1) + small.floor)
     answer = xp.clip(answer, -40.0, 40.0)
 
     rows = like(range(r.shape[0]), r)
@@ -40,7 +57,7 @@ def hastie_tibshirani(r: Array, weights: Array) -> Array:
             )
         trial = log_p + _step(ascent, curvature, damping)
         trial_value, trial_chances = _evaluate(trial, wins)
-        better = trial_value <= value * (1 + 1e-11)
+        better = trial_value <= value * (1 + small.relative)
         damping = xp.where(better, damping / 4, xp.clip(damping * 8, 0.01, None))
         log_p = xp.where(better[:, None], trial, log_p)
         value = xp.where(better, trial_value, value)
@@ -72,14 +89,17 @@ def _derivatives(log_p: Array, chances: Array, wins: Array) -> tuple[Array, Arra
     ascent = xp.sum(upsets - upsets.mT, axis=2)
     games = wins + wins.mT
     curvature = games * chances * chances.mT
-    resolution = 1e-11 + 8 * _EPSILON * xp.max(xp.abs(log_p), axis=1, keepdims=True)
-    allowed = resolution * xp.sum(curvature, axis=2) + 1e-15 * xp.sum(games, axis=2)
+    small = precision_of(log_p)
+    resolution = small.relative + 8 * small.epsilon * xp.max(xp.abs(log_p), axis=1, keepdims=True)
+    allowed = resolution * xp.sum(curvature, axis=2) + small.absolute * xp.sum(games, axis=2)
     return ascent, curvature, xp.any(xp.abs(ascent) > allowed, axis=1)
 
 
 def _step(ascent: Array, curvature: Array, damping: Array) -> Array:
     """A Newton step in which no class moves further than ``1 / damping``."""
     xp = namespace(ascent)
-    stiffness = xp.sum(curvature, axis=2) * (1 + 1e-13) + damping[:, None] * xp.abs(ascent) + 1e-200
+    small = precision_of(ascent)
+    stiffness = xp.sum(curvature, axis=2) * (1 + small.ridge) + damping[:, None] * xp.abs(ascent)
+    stiffness = stiffness + small.floor ** (2 / 3)
     system = xp.where(identity(ascent.shape[1], ascent), stiffness[:, :, None], -curvature)
     return xp.linalg.solve(system, ascent[:, :, None])[:, :, 0]

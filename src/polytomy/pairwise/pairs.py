@@ -40,7 +40,7 @@ def mirrored(values: Array, n_classes: int) -> Array:
 def sides(n_classes: int, other: Array) -> Array:
     """1 at ``[i, j]`` where ``i`` is the second class of its pair, -1 where it is the first."""
     xp = namespace(other)
-    classes = like(np.arange(n_classes, dtype=np.float64), other)
+    classes = namespace(other).arange(n_classes, dtype=other.dtype, device=other.device)
     return xp.sign(classes[:, None] - classes)
 
 

@@ -3,11 +3,13 @@
 import sys
 from collections.abc import Callable, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from polytomy.errors import InputError
+
+Result = TypeVar("Result")
 
 
 def is_dask(data: Any) -> bool:
@@ -45,25 +47,47 @@ def by_rows(X: Any) -> Any:
     return X if X.numblocks[1] == 1 else X.rechunk({1: -1})
 
 
-def lined_up(X: Any, companions: dict[str, Any]) -> list[tuple[Any, ...]]:
-    """For each partition of ``X``: that partition, and the same rows of each companion.
+class _UnequalPartitionsError(Exception):
+    """Partitions of unknown sizes, which were taken to match, do not."""
+
+
+def lined_up(
+    use: Callable[[list[tuple[Any, ...]]], Result], X: Any, companions: dict[str, Any]
+) -> Result:
+    """``use`` of a list: each partition of ``X``, with the same rows of each companion.
 
     A companion has one value a row, in Dask or in memory. None or a number serves for all rows.
+    ``use`` must compute the partitions. Counting rows takes a pass, so equally many partitions are
+    taken to match, and ``use`` is called again if they do not.
     """
     X = by_rows(X)
-    parts, sizes = _partitions(X), _known_sizes(X)
+    try:
+        return use(_side_by_side(X, companions, count=False))
+    except _UnequalPartitionsError:
+        return use(_side_by_side(X, companions, count=True))
+
+
+def _side_by_side(X: Any, companions: dict[str, Any], *, count: bool) -> list[tuple[Any, ...]]:
+    from dask.delayed import delayed
+
+    lazy = {name: values for name, values in companions.items() if is_dask(values)}
+    for name, values in lazy.items():
+        if values.ndim != 1:
+            raise InputError(f"{name} must have one dimension, with one value a row.")
+    parts, *others = _joint_partitions([X, *lazy.values()])
+    partitions, sizes = dict(zip(lazy, others, strict=True)), _known_sizes(X)
     columns = [parts]
     for name, values in companions.items():
         if not is_dask(values) and (values is None or np.isscalar(values)):
             columns.append([values] * len(parts))
             continue
         if is_dask(values):
-            if values.ndim != 1:
-                raise InputError(f"{name} must have one dimension, with one value a row.")
-            own, own_sizes = _partitions(values), _known_sizes(values)
-            unknown = sizes is None or own_sizes is None
-            if len(own) == len(parts) and (unknown or own_sizes == sizes):
+            own, own_sizes = partitions[name], _known_sizes(values)
+            if own_sizes is not None and own_sizes == sizes:
                 columns.append(own)
+                continue
+            if len(own) == len(parts) and None in (sizes, own_sizes) and not count:
+                columns.append([delayed(_matched)(*pair) for pair in zip(parts, own, strict=True)])
                 continue
             own_sizes = own_sizes or _counted(own)
         else:
@@ -76,6 +100,12 @@ def lined_up(X: Any, companions: dict[str, Any]) -> list[tuple[Any, ...]]:
             )
         columns.append(_recut(own, own_sizes, sizes))
     return list(zip(*columns, strict=True))
+
+
+def _matched(part: Any, values: Any) -> Any:
+    if part.shape[0] != len(values):
+        raise _UnequalPartitionsError
+    return values
 
 
 def lazily(answer: Callable[[Any], Any], X: Any) -> Any:
@@ -91,7 +121,7 @@ def lazily(answer: Callable[[Any], Any], X: Any) -> Any:
         zeros = pd.DataFrame(zeros, columns=X.columns)
     none = answer(zeros)[:0]
     shared = delayed(answer, traverse=False, pure=False)  # sent once to a worker, not each time
-    parts = _partitions(X)
+    (parts,) = _joint_partitions([X])
     sizes = _known_sizes(X) or [np.nan] * len(parts)
     answers = [
         da.from_delayed(delayed(_answered)(shared, part, none), (size, *none.shape[1:]), meta=none)
@@ -106,6 +136,24 @@ def _answered(answer: Callable[[Any], Any], part: Any, none: Any) -> Any:
 
 def _is_frame(collection: Any) -> bool:
     return not hasattr(collection, "chunks") or hasattr(collection, "divisions")
+
+
+def _joint_partitions(collections: list[Any]) -> list[list[Any]]:
+    """The partitions of each collection. Frames read only the columns that one of them uses."""
+    first = collections[0]
+    if not all(_is_frame(each) and each.npartitions == first.npartitions for each in collections):
+        return [_partitions(each) for each in collections]
+    # As one expression they share each read and shuffle. Unlike optimize, simplify keeps the cuts.
+    joint = first.map_partitions(
+        lambda *parts: parts,
+        *collections[1:],
+        meta=(None, object),
+        enforce_metadata=False,
+        transform_divisions=False,
+        align_dataframes=False,
+    )
+    parts = _partitions(joint.simplify())
+    return [[part[place] for part in parts] for place in range(len(collections))]
 
 
 def _partitions(collection: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """Models as PyTorch modules. The weights are parameters, so that training can go on."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -9,23 +10,27 @@ from torch import Tensor, nn
 
 from polytomy.arrays import is_sparse
 from polytomy.errors import InputError
-from polytomy.models.calibrated import CalibratedModel
+from polytomy.models.calibrated import CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.conformal import ConformalModel
 from polytomy.models.layers import layers, only_votes
 from polytomy.models.linear import LinearModel
 from polytomy.models.pairwise import OneVsOneModel
 from polytomy.models.pairwise_margins import PairSpan
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
-from polytomy.pairwise.hastie_tibshirani import hastie_tibshirani
+from polytomy.pairwise.hastie_tibshirani import hastie_tibshirani, precision_of
 from polytomy.pairwise.pairs import pair_list, win_chances
 from polytomy.pairwise.wu_lin_weng import wu_lin_weng
 from polytomy.storage.saved import SavedModel
+
+# Coupling squares the chances, and its gradient divides by those squares.
+_MAX_FLOAT32_LOG_ODDS = 20.0
 
 
 class Classifier(nn.Module):
     """Features of shape (..., p) to probabilities of shape (..., K), in the order of ``classes``.
 
-    The weights and the arithmetic are float64, and the result has the dtype of the input.
+    The weights are float64 until the module is converted. The arithmetic has their dtype, or
+    float32 if they are narrower, and the result has the dtype of the input.
     """
 
     def __init__(self, saved: SavedModel) -> None:
@@ -43,6 +48,8 @@ class Classifier(nn.Module):
         self.classes = saved.fitted.classes.tolist()
         self.n_features = saved.fitted.model.n_features
         self.head = _head(saved.fitted.model)
+        weights = self.head.state_dict().values()
+        self._largest = max(float(values.abs().max()) for values in weights)
 
     def forward(self, X: Tensor) -> Tensor:
         return self._like(X, self._log_proba(X).exp())
@@ -54,13 +61,19 @@ class Classifier(nn.Module):
     def _log_proba(self, X: Tensor) -> Tensor:
         if X.ndim == 0 or X.shape[-1] != self.n_features:
             raise InputError(f"X has shape {tuple(X.shape)}, not (..., {self.n_features}).")
-        rows = X.reshape(-1, self.n_features).to(next(self.parameters()).dtype)
+        dtype = next(self.parameters()).dtype
+        if self._largest > torch.finfo(dtype).max:
+            raise InputError(
+                f"A weight of {self._largest:.3g} does not fit in {dtype}. Export the model again, "
+                "and use .float() or .bfloat16(); or standardise the features before the fit."
+            )
+        # Sums of products overflow in 16 bits, and torch solves no linear system in them.
+        rows = X.reshape(-1, self.n_features).to(torch.promote_types(dtype, torch.float32))
         log_proba: Tensor = self.head(rows)
         return log_proba.reshape(*X.shape[:-1], len(self.classes))
 
-    @staticmethod
-    def _like(X: Tensor, result: Tensor) -> Tensor:
-        return result.to(X.dtype) if X.is_floating_point() else result
+    def _like(self, X: Tensor, result: Tensor) -> Tensor:
+        return result.to(X.dtype if X.is_floating_point() else next(self.parameters()).dtype)
 
 
 def _head(model: Any) -> nn.Module:
@@ -82,7 +95,7 @@ class _Affine(nn.Module):
         self.weight, self.bias = nn.Parameter(_tensor(coef)), nn.Parameter(_tensor(intercept))
 
     def forward(self, X: Tensor) -> Tensor:
-        return nn.functional.linear(X, self.weight, self.bias)
+        return nn.functional.linear(X, self.weight.to(X.dtype), self.bias.to(X.dtype))
 
 
 def _widened(log_proba: Tensor, present: Any) -> Tensor:
@@ -131,9 +144,10 @@ class _Span(nn.Module):
         self.bias = nn.Parameter(_tensor(span.intercept))
 
     def forward(self, X: Tensor) -> Tensor:
-        products = (X - self.center) @ self.rows.T
+        products = (X - self.center) @ self.rows.to(X.dtype).T
+        dual_coef = self.dual_coef.to(X.dtype)
         runs = [slice(start, stop) for start, stop in pairwise(self.starts)]
-        shares = torch.cat([products[:, run] @ self.dual_coef[:, run].T for run in runs], dim=1)
+        shares = torch.cat([products[:, run] @ dual_coef[:, run].T for run in runs], dim=1)
         return shares[:, self.places].sum(dim=1) + self.bias
 
 
@@ -152,19 +166,20 @@ class _OneVsOne(nn.Module):
             self.margins = _Affine(margins.coef, margins.intercept)
         self.register_buffer("slope", _tensor(model.platt.slope if model.platt else 1.0))
         self.register_buffer("offset", _tensor(model.platt.offset if model.platt else 0.0))
-        self.register_buffer("totals", _tensor(model.class_totals))
+        self.register_buffer("totals", _tensor(model.class_totals / model.class_totals.max()))
 
     def forward(self, X: Tensor) -> Tensor:
         log_odds = self.margins(X) * self.slope + self.offset
         if len(self.totals) == 2:
             return _widened(_binary(log_odds), self.present)
-        # The coupling squares chances as small as exp(-300), so it is float64 in any module.
-        r = win_chances(log_odds.double().clamp(-MAX_LOG_ODDS, MAX_LOG_ODDS), len(self.totals))
+        limit = MAX_LOG_ODDS if X.dtype == torch.float64 else _MAX_FLOAT32_LOG_ODDS
+        r = win_chances(log_odds.clamp(-limit, limit), len(self.totals))
         if self.coupling == "wu-lin-weng":
-            log_proba = (wu_lin_weng(r)[0] + 1e-300).log()
+            log_proba = (wu_lin_weng(r)[0] + precision_of(r).floor).log()
         else:
-            log_proba = _hastie_tibshirani(r, (self.totals[:, None] + self.totals).double())
-        return _widened(log_proba.to(X.dtype), self.present)
+            totals = self.totals.to(X.dtype)
+            log_proba = _hastie_tibshirani(r, totals[:, None] + totals)
+        return _widened(log_proba, self.present)
 
 
 def _hastie_tibshirani(r: Tensor, counts: Tensor) -> Tensor:
@@ -172,14 +187,15 @@ def _hastie_tibshirani(r: Tensor, counts: Tensor) -> Tensor:
 
     By the implicit function theorem it is the gradient of one Newton step from the optimum.
     """
+    small = precision_of(r)
     with torch.no_grad():
-        log_p = (hastie_tibshirani(r.detach(), counts) + 1e-300).log()
+        log_p = (hastie_tibshirani(r.detach(), counts) + small.floor).log()
         chances = (log_p[:, :, None] - log_p[:, None, :]).sigmoid()
         games = counts / counts.max() * (r + r.mT)
         curvature = games * chances * chances.mT
         # Holding the likeliest class still removes the one direction without curvature.
         held = nn.functional.one_hot(log_p.argmax(dim=1), r.shape[-1]).to(r.dtype)
-        stiffness = curvature.sum(dim=2) * (1 + 1e-13 + held) + 1e-200
+        stiffness = curvature.sum(dim=2) * (1 + small.ridge + held) + small.floor ** (2 / 3)
         hessian = torch.diag_embed(stiffness) - curvature
     upsets = counts / counts.max() * r * chances.mT
     ascent = (upsets - upsets.mT).sum(dim=2, keepdim=True)
@@ -193,8 +209,19 @@ class _Calibrated(nn.Module):
         if model.source != "log_proba":
             raise InputError("A calibrator of scores cannot be exported to PyTorch.")
         self.base, self.calibrator = _head(model.base), model.calibrator
+        self.calibrator_float32 = _in_float32(model.calibrator)
 
     def forward(self, X: Tensor) -> Tensor:
         evidence = self.base(X)
-        logits: Tensor = self.calibrator.logits(evidence.double(), "log_proba")
-        return logits.masked_fill(evidence.isneginf(), -torch.inf).log_softmax(dim=1).to(X.dtype)
+        calibrator = self.calibrator if X.dtype == torch.float64 else self.calibrator_float32
+        logits: Tensor = calibrator.logits(evidence, "log_proba")
+        return logits.masked_fill(evidence.isneginf(), -torch.inf).log_softmax(dim=1)
+
+
+def _in_float32(calibrator: Temperature | Sigmoids | Isotonic) -> Temperature | Sigmoids | Isotonic:
+    narrowed: dict[str, Any] = {
+        name: values.astype(np.float32)
+        for name, values in vars(calibrator).items()
+        if isinstance(values, np.ndarray) and values.dtype.kind == "f"
+    }
+    return replace(calibrator, **narrowed)
