@@ -18,8 +18,8 @@ from polytomy.report.text import printable
 from polytomy.storage.atomic import atomic_write
 
 if TYPE_CHECKING:
+    from polytomy.inference.output.table import ResultTable
     from polytomy.inference.results import MLogitResult
-    from polytomy.inference.table import ResultTable
 
 _MODEL, _TABLES, _FILES = "Model", "More tables", "Files"
 _EXPORTS, _PICTURES = (".csv", ".json", ".md", ".tex"), (".png", ".svg", ".pdf")

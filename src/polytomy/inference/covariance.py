@@ -5,9 +5,9 @@ from scipy.sparse import csr_array
 
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
-from polytomy.inference.columns import Categories
+from polytomy.inference.data.columns import Categories
+from polytomy.inference.data.sample import Sample
 from polytomy.inference.likelihood import Point, row_blocks
-from polytomy.inference.sample import Sample
 
 
 def sandwich(point: Point, inverse: Floats, sample: Sample, kind: str) -> Floats:

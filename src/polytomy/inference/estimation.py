@@ -7,15 +7,15 @@ import numpy as np
 from polytomy.arrays import Bools, Floats
 from polytomy.inference.ascent import inverse_within
 from polytomy.inference.basis import Basis, orthonormalise
-from polytomy.inference.columns import among
 from polytomy.inference.covariance import sandwich
-from polytomy.inference.design import Design, plan_design
+from polytomy.inference.data.columns import among
+from polytomy.inference.data.sample import Sample
 from polytomy.inference.firth import fit_firth
-from polytomy.inference.formula import Formula
+from polytomy.inference.formulas.design import Design, plan_design
+from polytomy.inference.formulas.formula import Formula
 from polytomy.inference.likelihood import Likelihood
 from polytomy.inference.maximum import approach, settle
 from polytomy.inference.options import Options
-from polytomy.inference.sample import Sample
 from polytomy.inference.separation import Separation
 
 # The share of a linear function that may lie along a direction and still be rounding error.

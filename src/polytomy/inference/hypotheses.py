@@ -10,10 +10,10 @@ from scipy.special import chdtrc
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError, require_choice
-from polytomy.inference.columns import require
-from polytomy.inference.design import Design
+from polytomy.inference.data.columns import require
 from polytomy.inference.estimation import Estimates, null_theta
 from polytomy.inference.firth import fit_firth
+from polytomy.inference.formulas.design import Design
 from polytomy.inference.maximum import highest_loglik
 
 # Clusters can leave a combination with no variance at all, and then nothing to test it against.

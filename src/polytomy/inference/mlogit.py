@@ -8,14 +8,14 @@ from typing import Any
 import narwhals as nw
 
 from polytomy.errors import DataWarning, InputError, SeparationWarning
-from polytomy.inference.columns import Place, frame_row, open_frame, require
+from polytomy.inference.data.columns import Place, frame_row, open_frame, require
+from polytomy.inference.data.files import open_table, respelled, typed_frame
+from polytomy.inference.data.sample import draw_sample
 from polytomy.inference.estimation import estimate
-from polytomy.inference.files import open_table, respelled, typed_frame
-from polytomy.inference.formula import Formula, names_in, parse_formula
+from polytomy.inference.formulas.formula import Formula, names_in, parse_formula
 from polytomy.inference.options import Options
+from polytomy.inference.output.summary import data_notes, separation_note
 from polytomy.inference.results import MLogitResult
-from polytomy.inference.sample import draw_sample
-from polytomy.inference.summary import data_notes, separation_note
 from polytomy.report.text import printable
 from polytomy.threads import single_threaded_blas, thread_count
 

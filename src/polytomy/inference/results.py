@@ -9,12 +9,14 @@ import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
-from polytomy.inference import effects, hypotheses, summary
-from polytomy.inference.columns import find_level
+from polytomy.inference import hypotheses
+from polytomy.inference.data.columns import find_level
+from polytomy.inference.effects import tables as effects
 from polytomy.inference.estimation import Estimates
 from polytomy.inference.hypotheses import ChiSquare, Hypothesis
-from polytomy.inference.layout import figure_text
-from polytomy.inference.table import Content, ResultTable
+from polytomy.inference.output import summary
+from polytomy.inference.output.layout import figure_text
+from polytomy.inference.output.table import Content, ResultTable
 from polytomy.threads import single_threaded_blas
 
 _RECORDED = "formula classes reference terms aliased method cov_type n n_dropped n_clusters loglik"

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from polytomy.arrays import Floats
-from polytomy.inference.layout import Layout, figure_text
+from polytomy.inference.output.layout import Layout, figure_text
 from polytomy.report.spreadsheet import spreadsheet_safe
 from polytomy.report.text import printable
 
@@ -95,7 +95,7 @@ class ResultTable:
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the estimates and their intervals."""
-        from polytomy.inference.plots import plot_table
+        from polytomy.inference.output.plots import plot_table
 
         return plot_table(self._content)
 

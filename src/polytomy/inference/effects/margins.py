@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.arrays import Floats, Ints, softmax
-from polytomy.inference.columns import Categories, Column, Place
+from polytomy.inference.data.columns import Categories, Column, Place
 from polytomy.inference.estimation import Estimates
 from polytomy.inference.likelihood import class_scores, row_blocks
 from polytomy.threads import single_threaded_blas, thread_map

@@ -9,7 +9,7 @@ import numpy as np
 
 from polytomy.arrays import Bools, Floats, Ints
 from polytomy.errors import InputError
-from polytomy.inference.columns import (
+from polytomy.inference.data.columns import (
     Categories,
     Column,
     Place,
@@ -20,7 +20,7 @@ from polytomy.inference.columns import (
     read_column,
     require,
 )
-from polytomy.inference.formula import Formula
+from polytomy.inference.formulas.formula import Formula
 from polytomy.inference.options import Options
 from polytomy.io.names import listing
 from polytomy.preprocessing.spellings import look_alikes, missing_levels

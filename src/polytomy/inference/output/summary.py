@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from polytomy.arrays import Floats
-from polytomy.inference.columns import Categories
+from polytomy.inference.data.columns import Categories
 from polytomy.inference.estimation import Estimates, limits, undetermined
-from polytomy.inference.table import normal_columns
+from polytomy.inference.output.table import normal_columns
 
 # A rule of thumb: with fewer, sandwich errors run noticeably too small.
 _FEW_CLUSTERS = 30

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
-from polytomy.inference.columns import (
+from polytomy.inference.data.columns import (
     Categories,
     Column,
     Place,
@@ -21,11 +21,17 @@ from polytomy.inference.columns import (
     read_column,
     require,
 )
+from polytomy.inference.data.files import open_table, respelled, typed_frame
+from polytomy.inference.effects.margins import (
+    Block,
+    Scenario,
+    left_out,
+    mean_probabilities,
+    mean_slopes,
+)
 from polytomy.inference.estimation import Estimates
-from polytomy.inference.files import open_table, respelled, typed_frame
 from polytomy.inference.likelihood import row_blocks
-from polytomy.inference.margins import Block, Scenario, left_out, mean_probabilities, mean_slopes
-from polytomy.inference.table import critical_value, normal_columns
+from polytomy.inference.output.table import critical_value, normal_columns
 
 _NOT_ESTIMABLE = (
     "NaN: not estimable. It needs a combination of values that the data lacks (see the aliased "

@@ -14,8 +14,8 @@ import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
-from polytomy.inference.columns import Categories, Columns, require
-from polytomy.inference.transforms import TRANSFORMS, Transform
+from polytomy.inference.data.columns import Categories, Columns, require
+from polytomy.inference.formulas.transforms import TRANSFORMS, Transform
 
 QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 

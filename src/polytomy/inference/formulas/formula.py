@@ -11,8 +11,8 @@ from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
 
 from polytomy.errors import InputError
-from polytomy.inference.columns import require
-from polytomy.inference.expressions import QUOTED, Expression, Reader
+from polytomy.inference.data.columns import require
+from polytomy.inference.formulas.expressions import QUOTED, Expression, Reader
 
 # What users of Stata and R may write, and what to tell them.
 _HABITS = {

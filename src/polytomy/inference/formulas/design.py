@@ -10,9 +10,9 @@ import numpy as np
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
-from polytomy.inference.columns import Categories, Columns, Place
-from polytomy.inference.formula import Factor, Formula, variables_of
-from polytomy.inference.sample import Sample
+from polytomy.inference.data.columns import Categories, Columns, Place
+from polytomy.inference.data.sample import Sample
+from polytomy.inference.formulas.formula import Factor, Formula, variables_of
 
 # The covariance of this many coefficients takes 800 MB.
 _MOST_COEFFICIENTS = 10_000

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
-from polytomy.inference.table import Content
+from polytomy.inference.output.table import Content
 from polytomy.report.canvas import BLUE, INK, MUTED, RED, RULE, Drawing, lettering, shortened
 
 _PANELS_ACROSS = 4

@@ -1,0 +1,1 @@
+"""The rows and columns of an analysis, from a frame or a file."""

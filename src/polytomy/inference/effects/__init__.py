@@ -1,0 +1,1 @@
+"""What a fit implies: probabilities and marginal effects."""

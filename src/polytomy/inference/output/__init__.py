@@ -1,0 +1,1 @@
+"""Results as tables, text, files and plots."""
