@@ -32,6 +32,7 @@ COMMANDS = {
     "softmax-costs": "softmax's memory, one-row latency, first call, and growth with the rows",
     "softmax-search": "find each peer's best solver and loosest tol (slow; rewrites a JSON file)",
     "tables": "a CSV file to a saved model, against pandas and a scikit-learn pipeline",
+    "vectors": "embeddings in a file's column against the same array: time, memory, accuracy",
     "cv": "choosing C, against LogisticRegressionCV",
     "lasso": "lasso paths against glmnet (pip install python-glmnet)",
     "gpu": "a linear probe on a torch device, against L-BFGS in torch and scikit-learn",

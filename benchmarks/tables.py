@@ -83,7 +83,7 @@ def _race(file, solver, threads, repeats):
     goal = _objective(pt.load(file.with_suffix(".model")), X, y)
     tol, _ = _loosest(peer.encoder().fit_transform(X), y, solver, threads, goal)
     saved = file.with_suffix(".joblib")
-    rival = partial(_process, peer.__file__, file, saved, solver, tol, threads)
+    rival = partial(peak_of_process, peer.__file__, file, saved, solver, tol, threads)
     tasks = {"ours": partial(_polytomy, file), "peer": rival}
     ours, theirs = in_turn(tasks, repeats=repeats, budget=np.inf).values()
     return {
@@ -125,10 +125,12 @@ def _objective(model, X, y):
 
 def _polytomy(file):
     output = file.with_suffix(".model")
-    return _process("-m", "polytomy", "fit", file, "--target", "label", "--C", 1, "-o", output)
+    return peak_of_process(
+        "-m", "polytomy", "fit", file, "--target", "label", "--C", 1, "-o", output
+    )
 
 
-def _process(*arguments):
+def peak_of_process(*arguments):
     """Run Python with these arguments, and return its peak resident memory in MB."""
     # A child inherits its parent's peak, so a small process in between starts and measures it.
     starter = (

@@ -34,6 +34,8 @@ FITTED = {
     "table-ovr-sets": f"{PLAIN} --strategy ovr --C 2 --calibrate isotonic --coverage 0.8",
     "table-ovo": f"{PLAIN} --strategy ovo --C 2 --platt --calibrate temperature",
     "table-vote": f"{PLAIN} --strategy ovo --C 2 --rule vote --calibrate platt",
+    "vectors-softmax": "--target kind --C 1",
+    "zoned-utc": "--target kind --C 1",  # by release 0.1.0, which read times in UTC
     "libsvm-lasso": "--C 1 --l1-ratio 1",
 }
 FROM_ZOO = ("binary", "softmax-fortran", "ovo-span", "ovo-span-sparse", "ovo-hastie", "vote-absent")
@@ -93,6 +95,18 @@ def _write_rows():
     dump_svmlight_file(X.clip(0), X[:, :3].argmax(axis=1), "libsvm.txt", zero_based=False)
 
 
+def _write_vectors_and_times():
+    y, start = np.arange(48) % 3, dt.datetime(2024, 3, 1, tzinfo=dt.timezone(dt.timedelta(hours=9)))
+    times = [
+        (start + dt.timedelta(days=row // 3, hours=7 * k)).isoformat()
+        for row, k in enumerate(y.tolist())
+    ]
+    vectors = [str(row) for row in (zoo.rows(48)[:, :3] + np.eye(3)[y]).round(3).tolist()]
+    rows = pl.DataFrame({"at": times, "vector": [None, *vectors[1:]], "kind": y})
+    rows.write_csv("vectors.txt")
+    rows.drop("vector").write_csv("zoned.txt")
+
+
 def _with_labels_of_every_kind():
     model = zoo.classifier("softmax").set_params(cv=KFold(3), class_weight={"서울": 2.0})
     linear = LinearModel(zoo.rows(len(LABELS)), np.zeros(len(LABELS)))
@@ -121,4 +135,6 @@ if __name__ == "__main__":
     with chdir(folder):
         if not Path("table.txt").exists():
             _write_rows()
+        if not Path("vectors.txt").exists():
+            _write_vectors_and_times()
         _write_models()

@@ -1,6 +1,8 @@
 import datetime
 import json
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 import polytomy as pt
+from polytomy.cli.main import run
 from polytomy.models.pairwise_margins import PairSpan
 from tests.storage import zoo
 
@@ -112,6 +115,43 @@ def test_numbers_and_categories_are_encoded_in_the_graph(table):
     with pytest.warns(pt.DataWarning):
         expected = model.predict_proba(new)
     assert_allclose(found["probabilities"], expected, rtol=0, atol=1e-12)
+
+
+@pytest.fixture(scope="module")
+def feed():
+    """The function that the docs give."""
+    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    exec(re.search(r"^import json.*?^    return arrays", page, re.S | re.M)[0], names := {})
+    return names["feed"]
+
+
+@pytest.mark.parametrize("form", ["csv", "parquet"])
+def test_the_recipe_of_the_docs_gives_our_probabilities(feed, table, plain, tmp_path, form):
+    (frame, y), X = table, plain[0]
+    vectors = [None, *X[1:].tolist()]
+    frame = frame.assign(
+        paid=np.where(X[:, 0] > 1, None, np.where(X[:, 1] > 0, "Y", "N")),
+        member=X[:, 2] > 0,
+        visits=(X[:, 3] * 3).astype(int),
+        floor=np.where(X[:, 0] < -1, np.nan, np.arange(len(y)) // 5 % 3),
+        v=vectors if form == "parquet" else [v and json.dumps(v) for v in vectors],
+    )
+    getattr(frame, f"to_{form}")(path := tmp_path / f"t.{form}", index=False)
+    rows = pt.read_table(path)
+    model = make_pipeline(pt.TableEncoder(categorical=["floor"]), pt.SoftmaxClassifier())
+    runtime = session(model.fit(rows, y))
+    assert runtime.get_inputs()[-1].shape == ["n", 4]
+    found = outputs(runtime, feed(runtime, rows))["probabilities"]
+    assert_allclose(found, model.predict_proba(rows), rtol=0, atol=1e-12)
+
+
+def test_the_matrix_of_a_file_is_one_input(feed, plain, tmp_path):
+    np.savez(path := tmp_path / "m.npz", X=plain[0], y=plain[1])
+    assert run(["fit", str(path), "--C", "1", "-o", str(tmp_path / "model")]) == 0
+    runtime = session(model := pt.load(tmp_path / "model"))
+    assert [(given.name, given.shape) for given in runtime.get_inputs()] == [("X", ["n", 4])]
+    found = outputs(runtime, feed(runtime, pt.read_table(path)))["probabilities"]
+    assert_allclose(found, model.predict_proba(plain[0]), rtol=0, atol=1e-12)
 
 
 def test_constants_next_to_zero_and_one_are_not_optimised_away(plain):

@@ -17,7 +17,7 @@ VALUES = np.random.default_rng(0).normal(70, 10, 120).round(1)
 def test_a_code_for_missing(warned, code, noticed):
     frame = pl.DataFrame({"x": [*VALUES.clip(max=95), code, code]})
     _, said = warned(pt.TableEncoder().fit, frame)
-    assert (f"has {code} in 2 rows" in said and f"--missing {code}." in said) == noticed
+    assert (f"has {code} in 2 rows" in said and f"missing=['{code}']." in said) == noticed
 
 
 def test_naming_the_code_keeps_the_usual_spellings(polytomy, tmp_path):

@@ -90,7 +90,7 @@ def test_overrides(customers):
     encoder = pt.TableEncoder(features=["customer_id"], categorical=["AGE"], text="plan")
     used = {name: kind for name, kind, count, _ in encoder.fit(customers).summary_ if count}
     assert used == {"customer_id": "number", "age": "category", "plan": "text"}
-    with pytest.raises(pt.InputError, match="both --categorical and --drop"):
+    with pytest.raises(pt.InputError, match="both categorical= and drop="):
         pt.TableEncoder(drop=["age"], categorical=["age"]).fit(customers)
 
 

@@ -132,17 +132,18 @@ def test_spellings_of_a_date(read, cell):
     ["2024-01-31T14:05:00Z", "2024-01-31 23:05+09:00", "1/31/2024 2:05 PM", "2024-01-31 오후 2:05"],
 )
 def test_spellings_of_a_time(read, cell):
-    assert column(read, [cell] * 3) == [datetime.datetime(2024, 1, 31, 14, 5)] * 3
+    zone = datetime.UTC if cell.endswith(("Z", "+09:00")) else None
+    assert column(read, [cell] * 3) == [datetime.datetime(2024, 1, 31, 14, 5, tzinfo=zone)] * 3
 
 
 @pytest.mark.parametrize(
     ("content", "message", "option", "first"),
     [
-        ("a;b\n1.234;x\n2.500;y\n", r"'1.234'.*line 2.*--decimal", {"decimal": ","}, 1234),
-        ("a;b\n1,234;x\n2,500;y\n", r"'1,234'.*line 2.*--decimal", {"decimal": ","}, 1.234),
+        ("a;b\n1.234;x\n2.500;y\n", r"'1.234'.*line 2.*decimal='.'", {"decimal": ","}, 1234),
+        ("a;b\n1,234;x\n2,500;y\n", r"'1,234'.*line 2.*decimal='.'", {"decimal": ","}, 1.234),
         (
             "a,b\n01/02/2024,x\n03/04/2024,y\n",
-            r"'01/02/2024'.*line 2.*--date-order",
+            r"'01/02/2024'.*line 2.*date_order=",
             {"date_order": "mdy"},
             datetime.date(2024, 1, 2),
         ),
@@ -170,7 +171,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         (CLEAN + "1,Be", "Line 6 has 2 cells"),
         (CLEAN + '1,"Bern,2\n' + BODY, "line 6 is never closed"),
         (CLEAN + '1,"Bern,2\n3,"Köln",4\n', "line 6 is never closed"),
-        ("a,b\n13/01/2024,x\n01/14/2024,y\n15/01/2024,x\n", "line 3.*--date-order"),
+        ("a,b\n13/01/2024,x\n01/14/2024,y\n15/01/2024,x\n", "line 3.*date_order="),
         ("a;b\n1.5;x\n2,5;y\n1,234;x\n3.25;y\n", "both decimal points and decimal commas"),
         (b"\xef\xbb\xbf" + CLEAN.encode("cp1252"), "Line 2 is not valid utf-8"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),

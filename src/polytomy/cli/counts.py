@@ -8,7 +8,7 @@ from polytomy.arrays import Features, Floats, Ints
 from polytomy.cli.console import notice
 from polytomy.cli.training import Training
 from polytomy.fitting.counts import are_counts, is_table_of_counts
-from polytomy.preprocessing.encoding import LeftOut
+from polytomy.preprocessing.column import LeftOut
 from polytomy.preprocessing.learning import learn_encoding
 
 # Past this many values, the cells stay whole and the folds warn of it.

@@ -1,5 +1,6 @@
 """``polytomy fit``."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -87,9 +88,12 @@ def _fit_in_memory(
     classifier = method.build(training.y)
     with waiting("Encoding"):
         encoding = learn_columns(training)
-        X, y, weights = encoding.transform(training.table), training.y, training.weights
+        X = encoding.transform(training.table, keep_float32=True)
+    y, weights = training.y, training.weights
     if method.uses_folds and (cases := case_rows(training, X)) is not None:
         X, y, weights = X[cases], y[cases], None
+    # The fit may need the memory of the cells.
+    training = replace(training, table=training.table.without(training.table.columns))
     X = on_device(X, method.device)
     with waiting("Fitting on each fold", show=method.wrapped):
         classifier.fit(X, y, sample_weight=weights, groups=training.groups)

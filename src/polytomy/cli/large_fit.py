@@ -20,6 +20,7 @@ from polytomy.estimators.blocks import LabelledBlock, LabelledBlocks, block_byte
 from polytomy.estimators.persistence import saved_from_table
 from polytomy.io.folders import read_folder
 from polytomy.io.reading import BATCH_BYTES
+from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column_warnings import column_warnings
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.staged import Labelling, Staged, stage
@@ -67,11 +68,11 @@ def fit_large(
         with waiting("Encoding"):
             features = labelling.split(staged.typical.take(np.arange(0)))[0].columns
             overrides = overrides_for(columns, features)
-            encoding, n_rows = staged.learn(overrides)
+            encoding, n_rows = staged.learn(overrides, log := CellWarnings())
             print_notices(staged.left_out(n_rows))
             typical, codes, _ = labelling.split(staged.typical)
-            doubts = column_warnings(typical, encoding, overrides, labelling.classes[codes])
-            print_notices(doubts, "warning")
+            found = column_warnings(typical, encoding, overrides, labelling.classes[codes])
+            print_notices([*log.messages(), *found], "warning")
 
             encode = partial(_encoded, labelling, encoding)
             parts = list(_parts(staged, encoding, block_bytes(memory, threads)))
@@ -111,7 +112,8 @@ def _client(stack: ExitStack, large: Large, threads: int, marker: Stored) -> Any
 
 def _parts(staged: Staged, encoding: Encoding, most_bytes: int) -> Iterator[tuple[Stored, range]]:
     """The batch and the rows of each block. One-hot columns make a batch many times larger."""
-    row_bytes = 8 * (2 * len(encoding.used) if encoding.sparse else encoding.n_features) + 16
+    stored = 2 * sum(column.n_stored for column in encoding.used)
+    row_bytes = 8 * (stored if encoding.sparse else encoding.n_features) + 16
     for batch, size in zip(staged.batches, staged.sizes, strict=True):
         for span in spans(size, size * row_bytes // most_bytes + 1):
             yield batch, range(*span)

@@ -18,7 +18,8 @@ from polytomy.io.folders import read_folder
 from polytomy.io.names import counted, find_columns, quote
 from polytomy.io.table import Table
 from polytomy.models.layers import only_votes
-from polytomy.preprocessing.drift import Surprises
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.numerals import Numerals, common_mark
 from polytomy.storage.model_file import read_model
@@ -50,7 +51,7 @@ class Scorer:
         self.model, self.classes = self.saved.fitted.model, self.saved.fitted.classes
         self.only_votes = only_votes(self.model)
         self._cutoff, self._device = cutoff, device
-        self._surprises = Surprises()
+        self._log = CellWarnings()
         if cutoff is not None:
             self._check_cutoff(cutoff)
 
@@ -83,7 +84,8 @@ class Scorer:
         with working("Predicting", show=show) as progress:
             batches = read_folder(data, options, as_written=as_written, progress=progress)
             yield (piece for table in batches for piece in self._pieces(noted(table)))
-        print_notices([*notices, *self._surprises.notices()])
+        print_notices(notices)
+        print_notices(self._log.messages(), "warning")
 
     def _pieces(self, table: Table) -> Iterator[Table]:
         """``table``, cut up if short cells, such as those of categories, make many features."""
@@ -99,7 +101,7 @@ class Scorer:
     def blocks(self, table: Table, aside: Sequence[str] = ()) -> Iterator[tuple[slice, Features]]:
         """The features of ``table``, in blocks. Where features go by position, skip ``aside``."""
         encoding = self.saved.encoding
-        X = encoding.transform(table, self._surprises) if encoding else self._numbers(table, aside)
+        X = encoding.transform(table, self._log) if encoding else self._numbers(table, aside)
         step = max(1, _BLOCK_VALUES // len(self.classes))
         for start in range(0, max(1, table.n_rows), step):
             rows = slice(start, start + step)
@@ -138,7 +140,9 @@ class Scorer:
         width, names = self.model.n_features, self.saved.fitted.feature_names
         for column in table.frame:
             if sparse_rows.holds_matrix(column):
-                return MatrixColumn(column.name, width, None).sparse(table, column, self._surprises)
+                return MatrixColumn(column.name, width, None).read(
+                    column, Batch(table, None, self._log)
+                )
         if names is None:
             columns = table.without([*aside, table.default_target or ""]).columns
             if len(columns) != width:

@@ -93,12 +93,14 @@ def overrides_for(columns: Columns, names: Sequence[str]) -> "Overrides":
 
 def learn_columns(training: Training) -> "Encoding":
     """Type and encode the columns, warning of any that is in doubt."""
+    from polytomy.preprocessing.cell_warnings import CellWarnings
     from polytomy.preprocessing.column_warnings import column_warnings
     from polytomy.preprocessing.learning import learn_encoding
 
-    encoding = learn_encoding(training.table, training.overrides, training.weights)
-    doubts = column_warnings(training.table, encoding, training.overrides, training.y)
-    print_notices(doubts, "warning")
+    log = CellWarnings()
+    encoding = learn_encoding(training.table, training.overrides, training.weights, log)
+    found = column_warnings(training.table, encoding, training.overrides, training.y)
+    print_notices([*log.messages(), *found], "warning")
     return encoding
 
 

@@ -8,8 +8,8 @@ from polytomy.arrays import is_sparse
 from polytomy.comparison.data import Dataset
 from polytomy.fitting.counts import COUNTS_CAUTION, are_counts, is_table_of_counts, row_prints
 from polytomy.io.names import counted, listing
+from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column_warnings import column_warnings
-from polytomy.preprocessing.drift import Surprises
 from polytomy.preprocessing.learning import learn_encoding
 
 _LEAST_REPEATED = 5
@@ -21,11 +21,12 @@ def data_cautions(data: Dataset) -> list[str]:
     may_split_counts = data.test is None and rows.groups is None and are_counts(rows.weights)
     X = rows.X
     if data.overrides is not None:
-        encoding = learn_encoding(rows.X, data.overrides, rows.weights)
+        encoding = learn_encoding(rows.X, data.overrides, rows.weights, log := CellWarnings())
+        cautions += log.messages()
         cautions += column_warnings(rows.X, encoding, data.overrides, data.classes[rows.codes])
         if data.test is not None:
-            encoding.read(data.test.X, surprises := Surprises())
-            cautions += surprises.notices()
+            encoding.read(data.test.X, log := CellWarnings())
+            cautions += log.messages()
         if may_split_counts:
             X = encoding.transform(X)
     if may_split_counts and is_table_of_counts(X, rows.codes, rows.weights):

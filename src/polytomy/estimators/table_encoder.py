@@ -13,22 +13,25 @@ from sklearn.utils.validation import check_is_fitted
 from polytomy.arrays import Features, Labels, is_sparse
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators.validation import row_weights
-from polytomy.io.names import as_names, fold
+from polytomy.io.names import as_names, fold, unique_names
 from polytomy.io.options import ReadOptions
 from polytomy.io.table import Table, as_table
+from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column_warnings import column_warnings
-from polytomy.preprocessing.drift import Surprises
 from polytomy.preprocessing.encoding import ColumnSummary, Encoding
+from polytomy.preprocessing.forks import check_polars_answers
 from polytomy.preprocessing.learning import Overrides, learn_encoding
 from polytomy.preprocessing.matrix_column import MatrixColumn
+from polytomy.preprocessing.vector_column import VectorColumn
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Turn the columns of a pandas or polars data frame, or of an array, into features.
 
     Numbers are standardised, with missing ones imputed and flagged. Categories are one-hot, with
-    rare levels pooled. Dates become a trend and cycles, and free text becomes TF-IDF. IDs and
-    constants are left out. New rows are matched by column name and never typed again.
+    rare levels pooled. Dates become a trend and cycles, and free text becomes TF-IDF. A column of
+    vectors, such as embeddings, is scaled as a whole. IDs and constants are left out. New rows are
+    matched by column name and never typed again.
 
     Parameters
     ----------
@@ -42,6 +45,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         The only columns to use, besides ``categorical`` and ``text``. None is left out as an ID.
     date_order : {"dmy", "mdy", "ymd"}, optional
         How to read dates such as 01/02/2024, where the column does not show it.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers that are text, where the column does not show it.
+    missing : list of str, optional
+        Spellings of a missing value, such as ``"-999"``. Among words they replace the usual ones.
 
     Attributes
     ----------
@@ -56,6 +63,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     DataWarning
         In ``fit``, for a column that gives ``y`` away or may be misread. In ``transform``, for
         unseen categories and other cells that training did not prepare for.
+
+    Examples
+    --------
+    >>> rows = polars.DataFrame({"price": ["0", "$4"], "embedding": [[0.5, 1.5], [1.5, 0.5]]})
+    >>> TableEncoder().fit(rows).get_feature_names_out().tolist()
+    ['price', 'embedding[0]', 'embedding[1]']
     """
 
     def __init__(
@@ -66,19 +79,24 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         text: Sequence[str] = (),
         features: Sequence[str] | None = None,
         date_order: str | None = None,
+        decimal: str | None = None,
+        missing: Sequence[str] | None = None,
     ) -> None:
         self.drop = drop
         self.categorical = categorical
         self.text = text
         self.features = features
         self.date_order = date_order
+        self.decimal = decimal
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn each column's kind and statistics. ``y`` serves only to find give-aways.
+        """Learn each column's kind and statistics. ``y`` serves only to find target leakage.
 
         ``sample_weight`` weighs the means and scales, as ``--weight`` does; 0 leaves a row out.
         """
-        table = self._table(X)
+        check_polars_answers()
+        table, log = self._table(X), CellWarnings()
         if not table.columns:
             raise InputError(
                 f"Found 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required."
@@ -90,39 +108,49 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             features=None if self.features is None else as_names(self.features),
         )
         weights = None if sample_weight is None else row_weights(sample_weight, table.n_rows)
-        self.encoding_ = learn_encoding(table, overrides, weights)
-        labels = np.asarray(y)
+        self.encoding_ = learn_encoding(table, overrides, weights, log)
+        self._given_names = _names_of(X) if table.named and table is not X else None
+        labels, messages = np.asarray(y), log.messages()
         # A plain array was prepared by its owner, who has no names to be warned with.
         if table.named:
             known = labels if labels.shape == (table.n_rows,) else None
-            for warning in column_warnings(table, self.encoding_, overrides, known):
-                warnings.warn(warning, DataWarning, stacklevel=2)
+            messages += column_warnings(table, self.encoding_, overrides, known)
+        for message in messages:
+            warnings.warn(message, DataWarning, stacklevel=2)
         return self
 
     def transform(self, X: Any) -> Features:
-        """The features as float64: CSR if there is text or most are 0, otherwise an array."""
+        """The features of the rows ``X``, a data frame or an array of shape (n, n_features_in_).
+
+        They are float64, of shape (n, p): CSR if there is text or most are 0, otherwise an array.
+        """
         check_is_fitted(self)
-        table, surprises = self._table(self._as_in_training(X)), Surprises()
-        if not (table.named and (self._had_names or self._knows_names_of(table))):
+        if not (_is_numeric(X) and all(column.kind == "number" for column in self.encoding_.used)):
+            check_polars_answers()  # plain numbers never need its threads
+        table, log = self._table(self._as_in_training(X)), CellWarnings()
+        if not self._finds_columns_in(table):
             table = self._by_position(table)
-        features = self.encoding_.transform(table, surprises)
-        for notice in surprises.notices():
-            warnings.warn(notice, DataWarning, stacklevel=3)
+        features = self.encoding_.transform(table, log)
+        for message in log.messages():
+            warnings.warn(message, DataWarning, stacklevel=3)
         return features
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """The name of each feature, such as ``age``, ``age is missing`` or ``city=Seoul``."""
         check_is_fitted(self)
-        encoding = self.encoding_
+        names = getattr(self, "feature_names_in_", None)
         if input_features is not None and not self._is_matrix:
-            names = as_names(input_features)
-            if len(names) != self.n_features_in_:
+            given = as_names(input_features)
+            if len(given) != self.n_features_in_:
                 raise InputError(
                     "input_features should have length equal to number of features "
-                    f"({self.n_features_in_}), got {len(names)}."
+                    f"({self.n_features_in_}), got {len(given)}."
                 )
-            if names != tuple(getattr(self, "feature_names_in_", names)):
+            if names is not None and unique_names(given)[0] != self._names:
                 raise InputError("input_features is not equal to feature_names_in_.")
+            names = given
+        encoding = self.encoding_
+        if names is not None and len(names) == len(encoding.columns):
             encoding = encoding.renamed(names)
         return np.array(encoding.feature_names, dtype=object)
 
@@ -132,29 +160,41 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def n_features_in_(self) -> int:
-        return self.encoding_.n_features if self._is_matrix else len(self.encoding_.columns)
+        return self.encoding_.n_features if self._is_matrix else len(self._names)
 
     @property
     def feature_names_in_(self) -> Labels:
         if not self._had_names:
             raise AttributeError("The columns had no names.")
-        return np.array([column.name for column in self.encoding_.columns], dtype=object)
+        return np.array(getattr(self, "_given_names", None) or self._names, dtype=object)
+
+    @property
+    def _names(self) -> list[str]:
+        """The columns of training as a table has them. A file's matrix was x0, x1, ..."""
+        first = self.encoding_.columns[0]
+        if isinstance(first, VectorColumn) and first.matrix:
+            return list(first.feature_names[: first.width])
+        return [column.name for column in self.encoding_.columns]
 
     @property
     def _had_names(self) -> bool:
-        columns = enumerate(self.encoding_.columns)
-        return not self._is_matrix and any(c.name != f"x{index}" for index, c in columns)
+        return not self._is_matrix and any(n != f"x{at}" for at, n in enumerate(self._names))
 
-    def _knows_names_of(self, table: Table) -> bool:
-        """Whether ``table`` has names such as ``x0``, which an array's columns were given."""
-        return not set(map(fold, table.columns)).isdisjoint(self.encoding_.needed)
+    def _finds_columns_in(self, table: Table) -> bool:
+        """Whether columns go by name, as they do for ``x0``, ``x1``, ... of a former array."""
+        if not table.named:  # a matrix may stand for the one column of vectors
+            kinds = [column.kind for column in self.encoding_.used]
+            return self._had_names and kinds == ["vector"] and table.frame.width != len(self._names)
+        return self._had_names or not set(map(fold, table.columns)).isdisjoint(self._names)
 
     @property
     def _is_matrix(self) -> bool:
         return [type(column) for column in self.encoding_.columns] == [MatrixColumn]
 
     def _table(self, X: Any) -> Table:
-        return as_table(X, ReadOptions(date_order=self.date_order))
+        missing = None if self.missing is None else as_names(self.missing)
+        options = ReadOptions(date_order=self.date_order, decimal=self.decimal, missing=missing)
+        return as_table(X, options)
 
     def _as_in_training(self, X: Any) -> Any:
         """A matrix, sparse if training's was and dense if not."""
@@ -171,7 +211,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 "features as input."
             )
         if table.sparse_width is None and not self._is_matrix:
-            table.frame.columns = [column.name for column in self.encoding_.columns]
+            table.frame.columns = self._names
         return table
 
     def __sklearn_tags__(self) -> Tags:
@@ -179,6 +219,21 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         inputs = tags.input_tags
         inputs.allow_nan = inputs.string = inputs.sparse = True
         return tags
+
+
+def _is_numeric(X: Any) -> bool:
+    """Whether ``X`` is a NumPy array or a pandas frame of numbers."""
+    dtypes = np.ravel(X.dtypes if hasattr(X, "iloc") else getattr(X, "dtype", "O"))
+    return all(getattr(dtype, "kind", "O") in "biuf" for dtype in dtypes)
+
+
+def _names_of(X: Any) -> list[str] | None:
+    """A frame's own spelling of its columns, padding included, if no two are the same."""
+    if hasattr(X, "collect_schema"):  # polars, whose lazy frames warn of .columns
+        names = list(X.collect_schema())
+    else:
+        names = [str(name) for name in (X.columns if hasattr(X, "iloc") else X.column_names)]
+    return names if len(set(names)) == len(names) else None
 
 
 def fitted_encoder(encoding: Encoding, **params: Any) -> TableEncoder:

@@ -3,12 +3,13 @@
 import datetime
 import decimal
 import numbers
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polytomy.arrays import is_sparse
+from polytomy.arrays import is_sparse, to_numpy
 from polytomy.errors import InputError
 from polytomy.io import limits, sparse_rows
 from polytomy.io.cells import as_text
@@ -61,7 +62,8 @@ def from_vector(values: Any) -> pl.Series:
     if kind == "c":
         raise InputError("Complex data not supported. Split it into real and imaginary columns.")
     if kind in "biuf":
-        native = np.float64 if kind == "f" else values.dtype.newbyteorder("=")
+        floats = np.float32 if values.dtype.itemsize <= 4 else np.float64
+        native = floats if kind == "f" else values.dtype.newbyteorder("=")
         return pl.Series(np.ascontiguousarray(values, dtype=native))
     if kind == "M":
         return pl.Series(values.astype("datetime64[us]"))
@@ -88,12 +90,15 @@ def _simplified(column: pl.Series) -> pl.Series:
 
 def _from_pandas(column: Any) -> pl.Series:
     """Converted by way of NumPy, so that pyarrow is not needed."""
-    if getattr(column.dtype, "tz", None) is not None:
-        column = column.dt.tz_convert(None)
+    if (zone := getattr(column.dtype, "tz", None)) is not None:
+        instants = from_vector(column.dt.tz_convert(None).to_numpy()).dt.replace_time_zone("UTC")
+        with suppress(pl.exceptions.ComputeError):  # a zone without a name is kept as text
+            return instants.dt.convert_time_zone(str(zone))
     if isinstance(column.dtype, np.dtype) and column.dtype.kind != "O":
         return from_vector(column.to_numpy())
     if column.dtype.kind == "f":
-        return from_vector(column.to_numpy(dtype=np.float64, na_value=np.nan))
+        floats = getattr(column.dtype, "numpy_dtype", np.float64)
+        return from_vector(column.to_numpy(dtype=floats, na_value=np.nan))
     if column.dtype.name == "category":
         levels = as_text(from_vector(np.asarray(column.cat.categories)))
         codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
@@ -111,7 +116,31 @@ def _from_objects(values: list[Any]) -> pl.Series:
         return pl.Series([None if v is None else bool(v) for v in values], dtype=pl.Boolean)
     if all(issubclass(kind, float | np.floating | decimal.Decimal) for kind in kinds):
         return pl.Series([None if v is None else float(v) for v in values], dtype=pl.Float64)
+    if all(issubclass(kind, datetime.timedelta) for kind in kinds):
+        return pl.Series([None if v is None else v.total_seconds() for v in values])
+    if (lists := _from_number_lists(values, kinds)) is not None:
+        return lists
     return from_strings([_spelled(value) for value in values])
+
+
+def _from_number_lists(values: list[Any], kinds: set[type]) -> pl.Series | None:
+    """Cells that are all lists, arrays or tensors of numbers, as flat lists."""
+    if not all(kind is list or hasattr(kind, "__array__") for kind in kinds):
+        return None
+    try:
+        arrays = [None if value is None else to_numpy(value) for value in values]
+        arrays = [a.astype(float) if a is not None and a.dtype == object else a for a in arrays]
+    except (ValueError, TypeError):
+        return None
+    present = [array for array in arrays if array is not None]
+    if not all(array.ndim and array.dtype.kind in "biuf" for array in present):
+        return None
+    if len(present) == len(arrays) and len({array.size for array in present}) == 1:
+        block = np.concatenate(present, axis=None)
+        return from_vector(block).reshape((len(arrays), present[0].size)) if len(block) else None
+    dtype = from_vector(np.concatenate([array.ravel()[:1] for array in present])).dtype
+    cells = [None if a is None else from_vector(a.ravel()).cast(dtype) for a in arrays]
+    return pl.Series(cells, dtype=pl.List(dtype))
 
 
 def from_strings(values: list[str | None]) -> pl.Series:

@@ -3,15 +3,16 @@
 import numpy as np
 
 from polytomy.arrays import Floats, Labels
+from polytomy.errors import option
 from polytomy.io.names import counted, find_column, quote
 from polytomy.io.table import Table
 from polytomy.preprocessing import guessing
-from polytomy.preprocessing.categories import CategoryColumn
+from polytomy.preprocessing.category_column import CategoryColumn
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.learning import Overrides
-from polytomy.preprocessing.scalars import NumberColumn
-from polytomy.preprocessing.target_leakage import give_aways
-from polytomy.preprocessing.text import TextColumn
+from polytomy.preprocessing.number_column import NumberColumn
+from polytomy.preprocessing.target_leakage import leakage_warnings
+from polytomy.preprocessing.text_column import TextColumn
 
 _MISSING_CODES = {-9.0, *(sign * (10.0**digits - 1) for digits in range(2, 9) for sign in (1, -1))}
 _LEAST_OTHERS = 10
@@ -28,7 +29,7 @@ def column_warnings(
             warnings += _missing_codes(table, column, encoding)
         elif isinstance(column, CategoryColumn | TextColumn) and guessed:
             warnings += _numbers_taken_for_words(table, column)
-    return warnings if y is None else warnings + give_aways(table, encoding, y)
+    return warnings if y is None else warnings + leakage_warnings(table, encoding, y)
 
 
 def _missing_codes(table: Table, column: NumberColumn, encoding: Encoding) -> list[str]:
@@ -43,7 +44,8 @@ def _missing_codes(table: Table, column: NumberColumn, encoding: Encoding) -> li
     low, high = others.min(), others.max()
     return [
         f"Column {quote(column.name)} has {code:.0f} in {counted(count, 'row')}, far from its "
-        f"other values ({low:g} to {high:g}). If it means missing, give --missing {code:.0f}."
+        f"other values ({low:g} to {high:g}). If it means missing, give "
+        f"{option('missing', [f'{code:.0f}'])}."
         for code in codes
         if max(low - code, code - high) > 2 * (high - low)
         and (count := int(np.sum(values == code)))
@@ -59,5 +61,6 @@ def _numbers_taken_for_words(table: Table, column: CategoryColumn | TextColumn) 
     return [
         f"Column {quote(column.name)} is taken as {kind}, though many of its cells are numbers: "
         f"too many others are not, or have another unit, such as {quote(found)}. Correct those "
-        "cells or name them with --missing; or confirm it with --categorical or --text."
+        f"cells or name them with {option('missing')}; or confirm it with "
+        f"{option('categorical', [column.name])} or {option('text', [column.name])}."
     ]

@@ -1,4 +1,4 @@
-"""Dates and times as people write them, as microseconds since 1970 in UTC."""
+"""Dates and times as people write them, as microseconds since 1970."""
 
 import datetime
 import re
@@ -6,14 +6,14 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io.cells import as_text, first_row
 from polytomy.io.names import quote
 from polytomy.io.options import DATE_ORDERS
 from polytomy.io.table import Table
 from polytomy.preprocessing.spellings import without_missing
 
-DAY = 86_400_000_000
+DAY, MINUTE = 86_400_000_000, 60_000_000
 _EPOCH = datetime.date(1970, 1, 1).toordinal()
 _SERIAL_EPOCH = 25_569  # 1 January 1970 as a spreadsheet counts days
 
@@ -28,8 +28,10 @@ _MONTHS = {
 _CLOCK = (
     r"(?:^|[ t,]+)(?<half>오전|오후)? ?(?<hour>[0-9]{1,2}):(?<minute>[0-5][0-9])"
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?<meridiem>[ap])?(?:\.?m\.?)?"
-    r" ?(?:z|utc|gmt)? ?(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
+    r" ?(?<utc>z|utc|gmt)?"
+    r" ?(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
 )
+_NO_ZONE = pl.lit(None, pl.Float64)
 _WEEKDAY = re.compile(
     r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? | ?(\([월화수목금토일]\)|[월화수목금토일]요일)$"
 )
@@ -49,16 +51,26 @@ _WORDED = (
 
 
 class Dates:
-    """A column read as dates in each order of day, month and year."""
+    """A column read as dates in each order of day, month and year.
+
+    Attributes
+    ----------
+    offsets : polars.Series
+        By how many minutes each cell's clock is ahead of UTC; null where it has no zone.
+    """
 
     def __init__(self, column: pl.Series, missing: Sequence[str] | None) -> None:
         self.name = column.name
         if column.dtype in (pl.Date, pl.Datetime):
-            self.cells = column
-            self._readings = dict.fromkeys(DATE_ORDERS, column.dt.epoch("us"))
+            zoned = getattr(column.dtype, "time_zone", None) is not None
+            local = (column.dt.replace_time_zone(None) if zoned else column).dt.epoch("us")
+            self.cells, self._readings = column, dict.fromkeys(DATE_ORDERS, local)
+            ahead = (local - column.dt.epoch("us")) / MINUTE
+            self.offsets = ahead if zoned else ahead.clear(len(ahead))
         else:
             self.cells = without_missing(as_text(column), missing)
             self._readings = _readings(self.cells)
+            self.offsets = self._readings.pop("offset")
 
     @property
     def readable(self) -> int:
@@ -66,12 +78,19 @@ class Dates:
         year_last = self._readings["dmy"].fill_null(self._readings["mdy"])
         return max(year_last.count(), self._readings["ymd"].count())
 
-    def values(self, order: str | None, *, numbers: bool = False) -> pl.Series:
-        """The instants. With ``numbers``, 20240131 and a spreadsheet's 45322 count as dates."""
+    def values(self, order: str | None, *, utc: bool = False) -> pl.Series:
+        """What each cell's own clock shows, or what one in UTC does."""
         values = self._readings[order or "dmy"]
-        if numbers and self.cells.dtype == pl.String and values.count() < self.cells.count():
-            return values.fill_null(_from_numbers(self.cells))
+        if self.cells.dtype == pl.String and values.count() < self.cells.count():
+            values = values.fill_null(_from_numbers(self.cells))
+        if utc:
+            return values - (self.offsets.fill_null(0) * MINUTE).round().cast(pl.Int64)
         return values
+
+    def offsets_of(self, values: pl.Series) -> list[int | None]:
+        """The distinct offsets of the cells that have one of ``values``."""
+        found = self.offsets.filter(values.is_not_null()).unique().sort()
+        return [None if minutes is None else round(minutes) for minutes in found]
 
     def order(self, table: Table, stored: str | None) -> str | None:
         """The order that this column is written in, or None if every order reads it alike."""
@@ -106,8 +125,8 @@ class Dates:
         row = first_row(rows)
         return InputError(
             f"{quote(self.cells[row])} in column {quote(self.name)}, {table.place(row)}, "
-            f"{problem}. Give the order of day, month and year with --date-order dmy, mdy or "
-            "ymd; all of a column must be in one order."
+            f"{problem}. Give the order of day, month and year with {option('date_order', 'dmy')}, "
+            "mdy or ymd; all of a column must be in one order."
         )
 
 
@@ -121,13 +140,18 @@ def are_compact_dates(numbers: pl.Series) -> bool:
     return numbers.n_unique() >= 10 and not _from_numbers(as_text(numbers)).has_nulls()
 
 
+def count_day_numbers(cells: pl.Series) -> int:
+    """How many cells are numbers that can stand for dates: 20240131, or a spreadsheet's 45322."""
+    return _from_numbers(cells).count()
+
+
 def _readings(cells: pl.Series) -> dict[str, pl.Series]:
     plain = pl.col("cell").str.normalize("NFKC").str.to_lowercase()
-    parts = cells.alias("cell").to_frame().select(day=plain, time=0)
+    parts = cells.alias("cell").to_frame().select(day=plain, time=0, offset=_NO_ZONE)
     if parts["day"].str.contains(":", literal=True).any():
         day = pl.col("day")
         clock = parts.select(day.str.extract_groups(_CLOCK).struct.unnest(), "day")
-        parts = clock.select(day.str.replace(_CLOCK, ""), time=_time_of_day())
+        parts = clock.select(day.str.replace(_CLOCK, ""), **_time_and_offset())
     # However many the rows, the distinct days are few.
     worded = parts["day"].filter(~parts["day"].str.contains(r"^[0-9]+(\.[0-9]*)?$"))
     distinct = worded.unique().to_list()
@@ -137,11 +161,11 @@ def _readings(cells: pl.Series) -> dict[str, pl.Series]:
         orient="row",
     )
     joined = parts.join(days, on="day", how="left", maintain_order="left")
-    instants = joined.select(pl.col(order) * DAY + pl.col("time") for order in DATE_ORDERS)
-    return instants.to_dict()
+    instants = (pl.col(order) * DAY + pl.col("time") for order in DATE_ORDERS)
+    return joined.select(*instants, "offset").to_dict()
 
 
-def _time_of_day() -> pl.Expr:
+def _time_and_offset() -> dict[str, pl.Expr]:
     def number(part: str) -> pl.Expr:
         return pl.col(part).str.replace(",", ".").cast(pl.Float64).fill_null(0)
 
@@ -151,8 +175,11 @@ def _time_of_day() -> pl.Expr:
     hours = hour.otherwise(number("hour") % 12 + 12 * afternoon)
     east = pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
     zone = east * (number("zone_hour") * 60 + number("zone_minute"))
-    seconds = (hours * 60 + number("minute") - zone) * 60 + number("second")
-    return pl.when(number("hour") <= 24).then((seconds * 1e6).round().cast(pl.Int64))
+    seconds = (hours * 60 + number("minute")) * 60 + number("second")
+    return {
+        "time": pl.when(number("hour") <= 24).then((seconds * 1e6).round().cast(pl.Int64)),
+        "offset": pl.when(pl.coalesce("utc", "sign").is_not_null()).then(zone),
+    }
 
 
 def _days(text: str) -> list[int | None]:

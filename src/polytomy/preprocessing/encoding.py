@@ -3,42 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polytomy.arrays import Features, Floats
 from polytomy.io.names import find_columns
 from polytomy.io.table import Table
-from polytomy.preprocessing.categories import CategoryColumn
-from polytomy.preprocessing.dates import Dates
-from polytomy.preprocessing.drift import Surprises
-from polytomy.preprocessing.matrix_column import MatrixColumn
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch, Column, LeftOut
+from polytomy.preprocessing.number_column import NumberColumn
 from polytomy.preprocessing.numerals import Numerals, common_mark
-from polytomy.preprocessing.scalars import DateColumn, NumberColumn
-from polytomy.preprocessing.text import TextColumn
+from polytomy.preprocessing.vector_column import VectorColumn
 from polytomy.threads import spans, thread_count, thread_map
 
-Column: TypeAlias = NumberColumn | DateColumn | CategoryColumn | TextColumn | MatrixColumn
-
-_KINDS = {
-    NumberColumn: "number",
-    DateColumn: "date",
-    CategoryColumn: "category",
-    TextColumn: "text",
-    MatrixColumn: "sparse",
-}
 # Columns are written into a block that stays in the cache, and the block is then transposed.
 _BLOCK_CELLS = 2**19
 _LEAST_BLOCK_ROWS = 2048
-
-
-@dataclass(frozen=True)
-class LeftOut:
-    """A column of the training table that the model does not use, and why."""
-
-    name: str
-    note: str
 
 
 class ColumnSummary(NamedTuple):
@@ -75,7 +56,7 @@ class Encoding:
             raise TypeError("The encoding holds something that is not a column.")
         if not self.used or len(set(self.needed)) < len(self.used):
             raise ValueError("The encoding has no columns, or has one twice.")
-        if not self.sparse and any(isinstance(c, TextColumn | MatrixColumn) for c in self.used):
+        if not self.sparse and any(c.always_sparse for c in self.used):
             raise ValueError("An encoding of text or of a sparse matrix must be sparse.")
         if not all(isinstance(spelling, str) for spelling in self.missing or ()):
             raise TypeError("The spellings of a missing value must be text.")
@@ -87,7 +68,7 @@ class Encoding:
     @property
     def spelled(self) -> tuple[str, ...]:
         """The columns whose cells must be read as they are written, and not as numbers."""
-        return tuple(column.name for column in self.used if not isinstance(column, NumberColumn))
+        return tuple(column.name for column in self.used if column.kind not in ("number", "vector"))
 
     @property
     def needed(self) -> tuple[str, ...]:
@@ -100,7 +81,7 @@ class Encoding:
 
     @cached_property
     def n_features(self) -> int:
-        return sum(map(width, self.used))
+        return sum(column.n_features for column in self.used)
 
     def renamed(self, names: Sequence[str]) -> "Encoding":
         """This encoding with other names for all of its columns."""
@@ -109,83 +90,65 @@ class Encoding:
 
     def summary(self) -> list[ColumnSummary]:
         """What became of each column of the training table."""
-        return [
-            ColumnSummary(column.name, "left out", 0, column.note)
-            if isinstance(column, LeftOut)
-            else ColumnSummary(column.name, _KINDS[type(column)], width(column), column.note)
-            for column in self.columns
-        ]
+        return [ColumnSummary(c.name, c.kind, c.n_features, c.note) for c in self.columns]
 
-    def transform(self, table: Table, surprises: Surprises | None = None) -> Features:
-        """The features of ``table``'s rows, as float64: an array, or a CSR matrix if ``sparse``.
+    def transform(
+        self, table: Table, log: CellWarnings | None = None, *, keep_float32: bool = False
+    ) -> Features:
+        """The features of ``table``'s rows: an array, or a CSR matrix if ``sparse``.
 
-        Whatever training did not prepare the model for is added to ``surprises``.
+        Whatever training did not prepare the model for is added to ``log``. The features are
+        float64, or with ``keep_float32`` as narrow as the vectors that most of them come from.
         """
-        values = self.read(table, surprises)
-        if not self.sparse:
-            return _dense(self.used, values, table.n_rows)
-        return _sparse(self.used, values, table.n_rows)
+        read = list(zip(self.used, self.read(table, log), strict=True))
+        if self.sparse:
+            return _sparse(read)
+        vectors = [(c, values) for c, values in read if isinstance(c, VectorColumn)]
+        narrow = sum(c.n_features for c, values in vectors if c.is_float32(values))
+        dtype = np.float32 if keep_float32 and narrow > self.n_features / 2 else np.float64
+        X = np.empty((table.n_rows, self.n_features), dtype)
+        _fill(X, read, by_rows=sum(c.n_features for c, _ in vectors) > self.n_features / 2)
+        return X
 
-    def read(self, table: Table, surprises: Surprises | None = None) -> list[Any]:
-        """For each used column its numbers, days or codes; or its CSR matrix."""
-        found = Surprises() if surprises is None else surprises
+    def read(self, table: Table, log: CellWarnings | None = None) -> list[Any]:
+        """For each used column its numbers, days, codes or vectors; or its CSR matrix."""
+        vectors = [column for column in self.used if isinstance(column, VectorColumn)]
+        if len(vectors) == 1:
+            table = vectors[0].gathered(table)
         names = find_columns(self.needed, table.columns)
         cells = {own: table.frame[name] for own, name in zip(self.needed, names, strict=True)}
         missing = (*(self.missing or ()), *(table.options.missing or ()))
         numbers = [column for column in self.used if isinstance(column, NumberColumn)]
         numerals = {c.name: Numerals(cells[c.name], missing, truth=c.binary) for c in numbers}
         mark = common_mark(numerals, {column.name: column.spelling for column in numbers})
-
-        def read_one(column: Column) -> Any:
-            if isinstance(column, NumberColumn):
-                return column.read(table, numerals.pop(column.name), mark, found)
-            if isinstance(column, DateColumn):
-                return column.read(table, Dates(cells[column.name], missing), found)
-            if isinstance(column, CategoryColumn):
-                return column.read(table, cells[column.name], missing, found)
-            if isinstance(column, TextColumn):
-                return column.sparse(cells[column.name])
-            return column.sparse(table, cells[column.name], found)
-
-        return [read_one(column) for column in self.used]
+        batch = Batch(table, missing, log or CellWarnings(), numerals=numerals, mark=mark)
+        return [column.read(cells[column.name], batch) for column in self.used]
 
 
-def width(column: Column) -> int:
-    """How many features ``column`` gives."""
-    if isinstance(column, TextColumn):
-        return len(column.terms)
-    return column.width if isinstance(column, MatrixColumn) else len(column.feature_names)
-
-
-def _dense(columns: tuple[Any, ...], values: list[Any], n_rows: int) -> Floats:
-    ends = np.cumsum([0, *map(width, columns)]).tolist()
-    X = np.empty((n_rows, ends[-1]))
-    step = max(_LEAST_BLOCK_ROWS, _BLOCK_CELLS // max(1, ends[-1]))
+def _fill(X: Floats, read: list[tuple[Column, Any]], *, by_rows: bool) -> None:
+    """Write every column's features into ``X``. Vectors come ``by_rows``, and go straight in."""
+    ends = np.cumsum([0, *(column.n_features for column, _ in read)]).tolist()
+    step = max(1 if by_rows else _LEAST_BLOCK_ROWS, _BLOCK_CELLS // ends[-1])
 
     def fill(span: tuple[int, int]) -> None:
         first, last = span
         buffer = np.empty((min(step, last - first), ends[-1]), order="F")
         for start in range(first, last, step):
-            block = buffer[: last - start]
-            rows = slice(start, start + len(block))
-            for index, column in enumerate(columns):
-                column.fill(values[index][rows], block[:, ends[index] : ends[index + 1]])
-            X[rows] = block
+            rows = slice(start, min(start + step, last))
+            block = X[rows] if by_rows else buffer[: last - start]
+            for at, (column, values) in enumerate(read):
+                column.fill(values[rows], block[:, ends[at] : ends[at + 1]])
+            if not by_rows:
+                X[rows] = block
 
     threads = thread_count(None)
-    thread_map(fill, spans(n_rows, threads, X.size), threads)
-    return X
+    thread_map(fill, spans(len(X), threads, X.size), threads)
 
 
-def _sparse(columns: tuple[Column, ...], values: list[Any], n_rows: int) -> Any:
-    from scipy.sparse import csr_array, hstack
+def _sparse(read: list[tuple[Column, Any]]) -> Features:
+    from scipy.sparse import hstack
 
-    def block(column: Column, read: Any) -> Any:
-        if isinstance(column, NumberColumn | DateColumn):
-            return csr_array(_dense((column,), [read], n_rows))
-        return column.sparse(read) if isinstance(column, CategoryColumn) else read
-
-    blocks = [block(column, read) for column, read in zip(columns, values, strict=True)]
+    blocks = [column.sparse(values) for column, values in read]
     X = blocks[0] if len(blocks) == 1 else hstack(blocks, format="csr")
     if X.nnz < 2**31:  # some of scikit-learn's estimators take no other
         X.indices, X.indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))

@@ -9,10 +9,11 @@ import polars as pl
 from polytomy.io import sparse_rows
 from polytomy.io.cells import as_text
 from polytomy.io.names import fold
-from polytomy.preprocessing.dates import Dates
+from polytomy.preprocessing import vectors
+from polytomy.preprocessing.dates import Dates, count_day_numbers
 from polytomy.preprocessing.numerals import TRUTH, Numerals
 from polytomy.preprocessing.spellings import without_missing
-from polytomy.preprocessing.text import UNSPACED, WORD
+from polytomy.preprocessing.text_column import UNSPACED, WORD
 
 _SAMPLE = 2000
 _NEARLY_ALL = 0.9
@@ -22,13 +23,15 @@ _ID_WORDS = re.compile(
 )
 _ENDS_IN_ID = re.compile(r"(?<!a)(?<!b)(?<!ac)(?<!l)(?<!lip)(?<!u)(?<!gr)(?<!m)(?<!o)id$")
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "holdout"}
+_PLAIN = r"^[0-9.]+$"
+_DAY_NUMBER = r"^([0-9]{5}(\.[0-9]+)?|(19|20)[0-9]{6,12})$"
 _PADDED_CODE = r"^0[0-9]+$"
 # Beyond 2**53, digits are a code: as floats, different ones would be equal.
 _LONG_CODE = r"^[0-9]{17,}$"
 
 
 def kind_of(column: pl.Series, missing: Sequence[str] | None) -> str:
-    """One of number, truth, date, words (categories, text or IDs), sparse and other."""
+    """One of number, truth, date, vector, words (categories, text or IDs), sparse and other."""
     dtype = column.dtype
     if dtype.is_numeric():
         return "number"
@@ -38,6 +41,8 @@ def kind_of(column: pl.Series, missing: Sequence[str] | None) -> str:
         return "date"
     if dtype in (pl.Categorical, pl.Enum):
         return "words"
+    if vectors.holds_vectors(column, missing):
+        return "vector"
     if dtype != pl.String:
         return "sparse" if sparse_rows.holds_matrix(column) else "other"
     cells = present(column, missing)
@@ -56,6 +61,8 @@ def _kind_of_text(cells: pl.Series) -> str:
         return "truth"
     if sample.str.contains(r"(?i)\d|^[+-]?(inf|infinity|∞)$").sum() <= len(sample) / 2:
         return "words"
+    if _are_day_numbers_among_dates(sample, cells):
+        return "date"
     if _numbers_in(sample) > len(sample) / 2 and not _are_codes(cells):
         if _nearly_all(_numbers_in(cells), cells):
             return "number"
@@ -66,6 +73,17 @@ def _kind_of_text(cells: pl.Series) -> str:
     ):
         return "date"
     return "words"
+
+
+def _are_day_numbers_among_dates(sample: pl.Series, cells: pl.Series) -> bool:
+    """Whether cells such as 20240131 or 45322 stand beside enough dates to be dates too."""
+    if not sample.str.contains(_DAY_NUMBER).any() or cells.str.contains(_PLAIN).all():
+        return False
+    worded = cells.filter(~cells.str.contains(_PLAIN))
+    written = Dates(worded, None).readable
+    # One date among five-digit numbers is more likely the slip.
+    least = 1 if sample.str.contains(r"^[0-9]{8}").any() else max(2, 0.01 * len(cells))
+    return written >= least and _nearly_all(written + count_day_numbers(cells), cells)
 
 
 def _sample(cells: pl.Series) -> pl.Series:
@@ -142,7 +160,7 @@ def is_split(cells: pl.Series) -> bool:
 
 def is_text_id(cells: pl.Series) -> bool:
     """Whether nearly every one of these cells, none of them null, is different."""
-    enough = 3 if _named_like_id(cells.name) else 10
+    enough = 3 if named_like_id(cells.name) else 10
     return len(cells) >= enough and cells.n_unique() >= _NEARLY_ALL * len(cells)
 
 
@@ -151,7 +169,7 @@ def is_number_id(values: pl.Series, name: str) -> bool:
     count, head = len(values), values.slice(0, _SAMPLE).to_numpy()
     if count < 3 or (head != np.floor(head)).any() or len(np.unique(head)) < len(head) / 2:
         return False
-    if _named_like_id(name):
+    if named_like_id(name):
         return values.n_unique() >= _NEARLY_ALL * count
     low, high = values.to_numpy().min(), values.to_numpy().max()
     # A short run that starts elsewhere, such as 1990 to 2020, is more likely a measurement.
@@ -159,6 +177,6 @@ def is_number_id(values: pl.Series, name: str) -> bool:
     return long_enough and high < low + 1.25 * count and values.n_unique() == count
 
 
-def _named_like_id(name: str) -> bool:
+def named_like_id(name: str) -> bool:
     spaced = fold(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
     return bool(_ID_WORDS.search(spaced) or _ENDS_IN_ID.search(spaced))

@@ -3,26 +3,31 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from polytomy.arrays import Floats
-from polytomy.errors import InputError
-from polytomy.io.names import counted, find_columns, quote
+from polytomy.errors import InputError, option
+from polytomy.io.cells import as_text
+from polytomy.io.names import counted, find_columns, listing, quote
 from polytomy.io.table import Table
-from polytomy.preprocessing import guessing
-from polytomy.preprocessing.categories import (
-    MOST_LEVELS,
-    MOST_LEVELS_ON_REQUEST,
-    CategoryColumn,
-)
+from polytomy.preprocessing import guessing, vectors
+from polytomy.preprocessing.category_column import CategoryLearner
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch, Column, Learner, LeftOut
+from polytomy.preprocessing.date_column import DateLearner
 from polytomy.preprocessing.dates import are_compact_dates
-from polytomy.preprocessing.encoding import Column, Encoding, LeftOut, width
-from polytomy.preprocessing.learners import Days, Indices, Learner, Levels, Numbers, Skip, Terms
-from polytomy.preprocessing.matrix_column import MatrixColumn
+from polytomy.preprocessing.encoding import Encoding
+from polytomy.preprocessing.matrix_column import MatrixLearner
+from polytomy.preprocessing.number_column import NumberColumn, NumberLearner, warn_of_code_lists
 from polytomy.preprocessing.numerals import Numerals, Spelling, common_mark
-from polytomy.preprocessing.text import TextColumn
+from polytomy.preprocessing.text_column import TextLearner
+from polytomy.preprocessing.vector_column import VectorLearner
 
 _ID = "an ID: different in nearly every row"
+_LEAST_DIMENSIONS = 16
+# A dimension whose spread is this share of the others' holds only the noise of rounding.
+_DEAD = 1e-5
 
 
 @dataclass(frozen=True)
@@ -45,44 +50,61 @@ class Overrides:
             for name in find_columns(list(getattr(self, role) or ()), columns):
                 if roles.get(name, role) not in (role, "features"):
                     raise InputError(
-                        f"Column {quote(name)} is in both --{roles[name]} and --{role}. Choose one."
+                        f"Column {quote(name)} is in both {option(roles[name])} and "
+                        f"{option(role)}. Choose one."
                     )
                 roles[name] = role
         return roles if self.features is None else dict.fromkeys(columns, "unlisted") | roles
 
 
 def learn_encoding(
-    table: Table, overrides: Overrides | None = None, weights: Floats | None = None
+    table: Table,
+    overrides: Overrides | None = None,
+    weights: Floats | None = None,
+    log: CellWarnings | None = None,
 ) -> Encoding:
-    """The encoding of a table that holds neither the target nor the weights."""
-    return learn_from_batches([(table, weights)], overrides)
+    """The encoding of a table that holds neither the target nor the weights.
+
+    Cells that are dropped or guessed at are added to ``log``.
+    """
+    return learn_from_batches([(table, weights)], overrides, log=log)
 
 
 def learn_from_batches(
     batches: Iterable[tuple[Table, Floats | None]],
     overrides: Overrides | None = None,
     typical: Table | None = None,
+    log: CellWarnings | None = None,
 ) -> Encoding:
     """The same in one pass and bounded memory.
 
     Each column's kind is judged from ``typical``, a sample of all the rows that is not counted in
     the statistics; or else from the first batch.
     """
-    learners: dict[str, Learner] = {}
+    log = log or CellWarnings()
+    plan: dict[str, Learner | LeftOut] = {}
     missing, rows = None, 0
-    for batch, batch_weights in batches:
-        table, weights = _weighty_rows(batch, batch_weights)
+    for given, given_weights in batches:
+        table, weights = _weighty_rows(given, given_weights)
         if not table.n_rows:
             continue
         if not rows:
-            learners = _learners(typical or table, table, overrides or Overrides())
-            missing = table.options.missing
+            sample, missing = typical or table, table.options.missing
+            roles = (overrides or Overrides()).roles(sample.columns)
+            if matrix := vectors.is_one_block(sample, roles):
+                sample = vectors.gathered(sample, vectors.MATRIX)
+            plan = _plan(Batch(sample, missing, log), table, roles, matrix=matrix)
+        if matrix:
+            table = vectors.gathered(table, vectors.MATRIX) if typical or rows else sample
         rows += table.n_rows
-        for name, learner in learners.items():
-            learner.add(table, table.frame[name], weights)
+        batch = Batch(table, missing, log, weights)
+        for name, learner in plan.items():
+            if not isinstance(learner, LeftOut):
+                learner.add(table.frame[name], batch)
     if not rows:
         raise InputError("There are no rows to learn from.")
-    columns = tuple(learner.finish(name) for name, learner in learners.items())
+    finished = [c if isinstance(c, LeftOut) else c.finish(name, log) for name, c in plan.items()]
+    columns = _without_dead_dimensions(finished, roles, log)
     used = [column for column in columns if not isinstance(column, LeftOut)]
     if not used:
         raise InputError(_nothing_usable(columns, rows))
@@ -97,24 +119,46 @@ def _weighty_rows(table: Table, weights: Floats | None) -> tuple[Table, Floats |
 
 def _nothing_usable(columns: Sequence[Column | LeftOut], rows: int) -> str:
     if not columns:
-        return "There is no column to learn from besides the target. Check --separator."
+        return f"There is no column to learn from besides the target. Check {option('separator')}."
     reasons = "; ".join(f"{quote(column.name)} ({column.note})" for column in columns[:8])
     return (
         f"With {counted(rows, 'sample')}, every column is left out: {reasons}. "
-        "To use one all the same, name it in --features, --categorical or --text."
+        f"To use one all the same, name it in {option('features')}, {option('categorical')} or "
+        f"{option('text')}."
     )
 
 
 def _better_sparse(columns: list[Column]) -> bool:
-    if any(isinstance(column, TextColumn | MatrixColumn) for column in columns):
-        return True
-    stored = sum(1 if isinstance(column, CategoryColumn) else width(column) for column in columns)
-    return sum(map(width, columns)) > max(200, 8 * stored)
+    width, stored = sum(c.n_features for c in columns), sum(c.n_stored for c in columns)
+    return any(column.always_sparse for column in columns) or width > max(200, 8 * stored)
 
 
-def _learners(table: Table, first: Table, overrides: Overrides) -> dict[str, Learner]:
-    roles = overrides.roles(table.columns)
-    missing = table.options.missing
+def _without_dead_dimensions(
+    columns: list[Column | LeftOut], roles: dict[str, str], log: CellWarnings
+) -> tuple[Column | LeftOut, ...]:
+    """In an embedding that is spread over columns, standardising would make a feature of noise."""
+    numbers = [c for c in columns if isinstance(c, NumberColumn) and c.low < c.high]
+    if len(numbers) < _LEAST_DIMENSIONS:
+        return tuple(columns)
+    low, usual, high = np.quantile([column.scale for column in numbers], [0.2, 0.5, 0.9])
+    dead = {c.name: c.scale for c in numbers if c.scale < _DEAD * usual and c.name not in roles}
+    if not dead or high > 5 * low:
+        return tuple(columns)
+    first, *others = dead
+    log.say(
+        first,
+        f"is left out{f', with {listing(others, 3)}' * bool(others)}: its spread is "
+        f"{dead[first]:.1g} beside {usual:.1g} in the rest, like an embedding's dead dimension. "
+        f"Confirm it with {option('drop', [first])}, or list it in {option('features')}.",
+    )
+    return tuple(LeftOut(c.name, "nearly constant") if c.name in dead else c for c in columns)
+
+
+def _plan(
+    batch: Batch, first: Table, roles: dict[str, str], *, matrix: bool
+) -> dict[str, Learner | LeftOut]:
+    """For each column of the sample in ``batch``, its learner or the reason that it has none."""
+    table, missing = batch.table, batch.missing
     kinds = {
         column.name: guessing.kind_of(column, missing)
         for column in table.frame
@@ -136,46 +180,69 @@ def _learners(table: Table, first: Table, overrides: Overrides) -> dict[str, Lea
         run = Numerals(first.frame[name], missing).values(spelling.decimal, spelling.unit)
         return guessing.is_number_id(run.drop_nulls(), name)
 
-    def learner(column: pl.Series) -> Learner:
-        name, role = column.name, roles.get(column.name)
-        may_be_id = role is None and table.named
-        if name in numerals:
-            spelling = numerals[name].spelling(table, mark, None)
-            values = numerals.pop(name).values(spelling.decimal, spelling.unit)
-            values = values.drop_nulls() if values.has_nulls() else values
-            if table.named and are_compact_dates(values):
-                return Days()
-            if may_be_id and are_ids(name, values, spelling):
-                return Skip(_ID)
-            return Numbers(spelling, truth=kinds[name] == "truth")
-        if kinds.get(name) == "words":
-            return _words_learner(column, missing, may_be_id=role is None)
-        return _plain_learner(kinds.get(name) or roles[name], missing)
+    def of_numbers(name: str) -> Learner | LeftOut:
+        cells = numerals.pop(name)
+        spelling = cells.spelling(table, mark, None)
+        warn_of_code_lists(cells, mark, batch)
+        values = cells.values(spelling.decimal, spelling.unit)
+        values = values.drop_nulls() if values.has_nulls() else values
+        if table.named and are_compact_dates(values):
+            return DateLearner()
+        if name not in roles and table.named and are_ids(name, values, spelling):
+            return _identifier(cells.cells, batch.log)
+        return NumberLearner(spelling, truth=kinds[name] == "truth")
+
+    def learner(column: pl.Series) -> Learner | LeftOut:
+        name = column.name
+        match kinds.get(name) or roles[name]:
+            case "number" | "truth":
+                return of_numbers(name)
+            case "words":
+                return _of_words(column, batch, may_be_id=name not in roles)
+            case "categorical":
+                return CategoryLearner(missing, requested=True)
+            case "text":
+                return TextLearner()
+            case "date":
+                return DateLearner()
+            case "vector":
+                return VectorLearner(vectors.usual_width(column, missing), matrix=matrix)
+            case "sparse":
+                return MatrixLearner()
+            case "other":
+                reason = "its cells are lists, records or bytes"
+                batch.warn(
+                    column,
+                    column.is_not_null(),
+                    "lists, records or bytes that are not vectors, and is left out",
+                    f"Confirm it with {option('drop', [name])}, or use {option('text', [name])}.",
+                )
+            case role:
+                reason = "dropped on request" if role == "drop" else "not among the features"
+        return LeftOut(name, reason)
 
     return {column.name: learner(column) for column in table.frame}
 
 
-def _words_learner(column: pl.Series, missing: Sequence[str] | None, *, may_be_id: bool) -> Learner:
-    if column.dtype != pl.String:
-        return Levels(missing, MOST_LEVELS)
-    cells = guessing.present(column, missing)
-    if may_be_id and guessing.is_split(cells):
-        return Skip("it marks training and test rows; all of them are used")
-    if guessing.is_text(cells):
-        return Terms()
-    return Skip(_ID) if may_be_id and guessing.is_text_id(cells) else Levels(missing, MOST_LEVELS)
+def _of_words(column: pl.Series, batch: Batch, *, may_be_id: bool) -> Learner | LeftOut:
+    if column.dtype == pl.String:
+        cells = guessing.present(column, batch.missing)
+        if may_be_id and guessing.is_split(cells):
+            return LeftOut(column.name, "it marks training and test rows; all of them are used")
+        if guessing.is_text(cells):
+            return TextLearner()
+        if may_be_id and guessing.is_text_id(cells):
+            return _identifier(cells, batch.log)
+    return CategoryLearner(batch.missing, requested=False)
 
 
-def _plain_learner(kind_or_role: str, missing: Sequence[str] | None) -> Learner:
-    match kind_or_role:
-        case "categorical":
-            return Levels(missing, MOST_LEVELS_ON_REQUEST)
-        case "text":
-            return Terms()
-        case "date":
-            return Days()
-        case "sparse":
-            return Indices()
-        case "other":
-            return Skip("its cells are lists, records or bytes")
-    return Skip("dropped on request" if kind_or_role == "drop" else "not among the features")
+def _identifier(cells: pl.Series, log: CellWarnings) -> LeftOut:
+    """With a warning, unless the column's name says what it is."""
+    if not guessing.named_like_id(cells.name):
+        log.say(
+            cells.name,
+            f"is left out as an ID: it differs in nearly every row, as in "
+            f"{listing(as_text(cells.drop_nulls().head(2)).to_list())}. Confirm it with "
+            f"{option('drop', [cells.name])}, or list it in {option('features')}.",
+        )
+    return LeftOut(cells.name, _ID)

@@ -1,13 +1,15 @@
 """Numbers as people write them: decimal commas, thousands separators, signs and units."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from polytomy.arrays import Floats
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io.cells import EITHER_WAY, as_text, first_row, nulled
 from polytomy.io.names import quote
 from polytomy.io.table import Table
@@ -31,6 +33,9 @@ _VALID = {
     ".": rf"^(?:[0-9]*|{_GROUPS % ','}|{_LAKHS})(?:\.[0-9]*)?{_EXPONENT}",
     ",": rf"^(?:[0-9]*|{_GROUPS % '.'})(?:,[0-9]*)?{_EXPONENT}",
 }
+_CURRENCY = r"\p{Sc}|^(USD|EUR|GBP|KRW|CHF)$"
+_CODE_LIST = re.compile(r"0|[1-9][0-9]?(,[1-9][0-9]?)*")
+_LARGEST_CODE = 30
 _MULTIPLES = ("k", "K", "M", "bn")
 _OTHER = {".": ",", ",": "."}
 
@@ -81,7 +86,7 @@ class Numerals:
         self._stored = values
         self.cells = finite = pl.Series(self.name, values, nan_to_null=True)
         if (infinite := np.isinf(values)).any():
-            finite = nulled(finite, pl.Series(infinite))
+            finite = pl.Series(self.name, np.where(infinite, np.nan, values), nan_to_null=True)
         self._readings = {".": finite, ",": finite}
 
     def _read_text(self, truth: bool) -> None:
@@ -116,15 +121,43 @@ class Numerals:
     def shown_mark(self) -> str | None:
         """``proven_mark``; or the point, for fractions that were stored as numbers."""
         if self._stored is None:
-            return self.proven_mark
+            return None if self.may_list_codes else self.proven_mark
         parts = (self._stored[:100], self._stored)
         return "." if any((part > np.floor(part)).any() for part in parts) else None
 
+    @cached_property
+    def may_list_codes(self) -> bool:
+        """Whether the commas could part a few codes, as 1,3 does in a survey's multiple choice."""
+        if self.proven_mark != ",":
+            return False
+        distinct = self.cells.drop_nulls().unique()
+        lists = [cell.split(",") for cell in distinct.head(1000) if _CODE_LIST.fullmatch(cell)]
+        codes = {int(code) for cell in lists for code in cell}
+        no_repeats = all(len(set(cell)) == len(cell) for cell in lists)
+        few = max(codes, default=0) <= min(2 * len(codes), _LARGEST_CODE)
+        return len(lists) == len(distinct) and no_repeats and few
+
     @property
     def commonest_unit(self) -> str:
-        units = pl.Series([], dtype=pl.String) if self._units is None else self._units.drop_nulls()
-        # One cell such as "12b" among plain numbers is a slip, not a unit.
-        return str(units.mode().sort()[0]) if len(units) > self.cells.count() / 2 else ""
+        if self._units is None or not self._units.count():
+            return ""
+        units = self._units.drop_nulls()
+        # One cell such as "12b" among plain numbers is a slip, but a currency's sign is none.
+        if not self._most_have(self._units.is_not_null()):
+            units = units.filter(units.str.contains(_CURRENCY))
+        return str(units.mode().sort()[0]) if len(units) else ""
+
+    def _most_have(self, sign: pl.Series) -> bool:
+        """Whether most cells have a unit's ``sign``, of those that need one: 0 does not."""
+        zeros = (self._readings["."].fill_null(self._readings[","]) == 0) & ~sign.fill_null(False)
+        return bool(sign.sum() > (self.cells.count() - zeros.sum()) / 2)
+
+    def bare(self, values: pl.Series) -> pl.Series | None:
+        """Which ``values`` other than 0 have no unit or %, if some have one."""
+        if self._units is None:
+            return None
+        signed = self._units.is_not_null() | self._percent.fill_null(False)
+        return ~signed & (values != 0) if values.filter(signed).count() else None
 
     def values(self, mark: str | None, unit: str) -> pl.Series:
         """The numbers; null where a cell is missing, infinite, in another unit or no number."""
@@ -164,7 +197,7 @@ class Numerals:
         raise InputError(
             f"{quote(self.cells[row])} in column {quote(self.name)}, {table.place(row)}, is "
             f"{self._readings['.'][row]:g} with a decimal point and {self._readings[','][row]:g} "
-            "with a decimal comma. Say which with --decimal . or --decimal ,"
+            f"with a decimal comma. Say which with {_either_mark()}"
         )
 
     def _check_one_mark(self, table: Table, mark: str) -> None:
@@ -176,8 +209,12 @@ class Numerals:
             raise InputError(
                 f"Column {quote(self.name)} has both decimal points and decimal commas, such as "
                 f"{quote(self.cells[row])} on {table.place(row)}. Correct the cells, or say which "
-                "mark holds with --decimal . or --decimal ,"
+                f"mark holds with {_either_mark()}"
             )
+
+
+def _either_mark() -> str:
+    return f"{option('decimal', '.')} or {option('decimal', ',')}"
 
 
 def common_mark(columns: Mapping[str, Numerals], stored: Mapping[str, Spelling]) -> str | None:

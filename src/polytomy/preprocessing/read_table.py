@@ -11,6 +11,7 @@ from polytomy.io.options import ReadOptions
 from polytomy.io.reading import read
 from polytomy.io.source import Location
 from polytomy.io.table import Caution
+from polytomy.preprocessing.forks import check_polars_answers
 from polytomy.preprocessing.typed import typed
 
 
@@ -82,6 +83,7 @@ def read_table(
         index_base=index_base,
     )
     names = as_names(categorical)
+    check_polars_answers()
     table = read(source, options, as_written=names)
     frame, slips = typed(table, names)
     for notice in [*(notice for notice in table.notices if isinstance(notice, Caution)), *slips]:

@@ -5,12 +5,14 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+import numpy as np
 import polars as pl
 
 from polytomy.io.cells import MISSING, MISSING_AMONG_NUMBERS, is_repetitive, nulled
 
 _STRAIGHT = str.maketrans("‘’“”–—−", "''\"\"---")
 _CODE = re.compile(r"-?[0-9.,]*[0-9]")
+_NUMBER = re.compile(r"[+-]?[0-9]{1,18}(\.[0-9]+)?(e-[0-9]+)?")
 _WHOLE = re.compile(r"([+-]?\d+)[.,]0+")
 
 
@@ -70,15 +72,22 @@ class Matcher:
         self._exact = {level: index for index, level in enumerate(levels)}
         self._loose = look_alikes(levels)
         # A data frame that read "007" as a number has lost the zeros.
-        self._unpadded = defaultdict(list)
+        self._by_number = defaultdict(list)
         for level in levels:
-            if re.fullmatch(r"[+-]?[0-9]{1,18}(\.[0-9]+)?", level):
-                self._unpadded[float(level)].append(level)
+            if _NUMBER.fullmatch(level):
+                self._by_number[_magnitude(level)].append(level)
 
     def find(self, value: str, *, from_number: bool = False) -> int | None:
         if value in self._exact:
             return self._exact[value]
         alike = self._loose.get(loose(value), [])
-        if not alike and from_number:
-            alike = self._unpadded.get(float(value), [])
+        if not alike and from_number and _NUMBER.fullmatch(value):
+            alike = self._by_number.get(_magnitude(value), [])
         return self._exact[alike[0]] if len(alike) == 1 else None
+
+
+def _magnitude(level: str) -> float:
+    """The number, with a float32 fraction that was widened, 0.10000000149011612, back at 0.1."""
+    number = float(level)
+    widened = not number.is_integer() and float(np.float32(number)) == number
+    return float(str(np.float32(number))) if widened else number

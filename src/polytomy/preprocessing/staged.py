@@ -16,12 +16,13 @@ from polytomy.io import limits
 from polytomy.io.names import counted, quote
 from polytomy.io.reading import joined
 from polytomy.io.table import Table
+from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.learning import Overrides, learn_from_batches
 from polytomy.preprocessing.target import class_indices, split_target
 from polytomy.rows.spool import Spool, Stored
 
-_TYPICAL_ROWS, _TYPICAL_CELLS = 20_000, 500_000
+_TYPICAL_ROWS, _TYPICAL_CELLS, _CELL_BYTES = 20_000, 500_000, 32
 _LABELS_KEPT = 100_000
 
 
@@ -55,7 +56,7 @@ class Staged:
     typical: Table
     notices: list[str]
 
-    def learn(self, overrides: Overrides) -> tuple[Encoding, int]:
+    def learn(self, overrides: Overrides, log: CellWarnings) -> tuple[Encoding, int]:
         """The encoding, from one pass, and the number of rows that have a class."""
         labelled, name = 0, ""
 
@@ -74,7 +75,8 @@ class Staged:
         except InputError:  # the pass meets this fault too, and knows its file
             typical = self.typical.take(np.arange(0))
         try:
-            encoding = learn_from_batches(batches(), overrides, typical if typical.n_rows else None)
+            sample = typical if typical.n_rows else None
+            encoding = learn_from_batches(batches(), overrides, sample, log)
         except InputError as error:
             raise InputError(f"{name}{error}") from error
         return encoding, labelled
@@ -142,7 +144,9 @@ class _Typical:
         self._chance, self._luck = 1.0, np.random.default_rng(0)
 
     def add(self, table: Table) -> None:
-        most = max(1000, min(_TYPICAL_ROWS, _TYPICAL_CELLS // table.frame.width))
+        # A vector or a long text counts for many cells.
+        width = max(table.frame.width, table.frame.estimated_size() / table.n_rows / _CELL_BYTES)
+        most = max(1000, min(_TYPICAL_ROWS, _TYPICAL_CELLS // width))
         if (drawn := self._luck.random(table.n_rows) < self._chance).any():
             self.tables.append(table.take(drawn))
         while sum(part.n_rows for part in self.tables) > most:

@@ -4,12 +4,12 @@ import numpy as np
 import polars as pl
 
 from polytomy.arrays import Floats, Ints, Labels
+from polytomy.errors import option
 from polytomy.io.cells import as_text
 from polytomy.io.names import find_column, quote
 from polytomy.io.table import Table
-from polytomy.preprocessing.categories import CategoryColumn
+from polytomy.preprocessing.category_column import CategoryColumn
 from polytomy.preprocessing.encoding import Encoding
-from polytomy.preprocessing.scalars import DateColumn, NumberColumn
 
 _ROWS = 10_000
 # A column is reported if it removes this share of the disagreements that chance would leave.
@@ -18,9 +18,9 @@ _LEAST_BY_CHANCE = 15
 _LEAST_PURE = 20
 
 
-def give_aways(table: Table, encoding: Encoding, y: Labels) -> list[str]:
+def leakage_warnings(table: Table, encoding: Encoding, y: Labels) -> list[str]:
     """A warning for each column by which neighbouring rows nearly always share their class."""
-    scalar = [c for c in encoding.used if isinstance(c, NumberColumn | DateColumn | CategoryColumn)]
+    scalar = [c for c in encoding.used if c.kind in ("number", "date", "category")]
     if not scalar or len(y) < 2:
         return []
     # Shuffled, so that ties in a file sorted by class are not sorted by class.
@@ -37,7 +37,8 @@ def give_aways(table: Table, encoding: Encoding, y: Labels) -> list[str]:
         if told := told or _one_class_told(values, codes, classes):
             warnings.append(
                 f"Column {quote(column.name)} gives the target away: it alone tells the class of "
-                f"{told}. If it is not known at the time of prediction, --drop it."
+                f"{told}. If it is not known at the time of prediction, leave it out with "
+                f"{option('drop', [column.name])}."
             )
     return warnings
 

@@ -1,60 +1,84 @@
 """A table with each column in its own type: numbers, dates, booleans or text."""
 
+import zoneinfo
 from collections.abc import Sequence
 
 import polars as pl
 
+from polytomy.errors import option
 from polytomy.io.cells import as_text, nulled
 from polytomy.io.names import find_columns
 from polytomy.io.table import Table
-from polytomy.preprocessing import drift as kinds
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch
+from polytomy.preprocessing.date_column import guessed_dates
 from polytomy.preprocessing.dates import DAY, Dates
-from polytomy.preprocessing.drift import Surprises
 from polytomy.preprocessing.guessing import kind_of
+from polytomy.preprocessing.number_column import guessed_numbers, warn_of_code_lists
 from polytomy.preprocessing.numerals import Numerals, common_mark
 from polytomy.preprocessing.spellings import composed, missing_levels
 
 
 def typed(table: Table, categorical: Sequence[str] = ()) -> tuple[pl.DataFrame, list[str]]:
     """``table`` with each column in its own type, and notices of cells that did not fit it."""
-    missing, found = table.options.missing, Surprises()
+    missing = table.options.missing
     kept = set(find_columns(categorical, table.columns))
     kind = {c.name: "kept" if c.name in kept else kind_of(c, missing) for c in table.frame}
     numerals = {c.name: Numerals(c, missing) for c in table.frame if kind[c.name] == "number"}
-    mark = common_mark(numerals, {})
+    batch = Batch(table, missing, CellWarnings(), mark=common_mark(numerals, {}))
 
     def convert(column: pl.Series) -> pl.Series:
         if column.name in numerals:
-            return _numbers(table, column, numerals.pop(column.name), mark, found)
+            return _numbers(column, numerals.pop(column.name), batch)
         if column.dtype != pl.String and column.name not in kept:
             return column
         if kind[column.name] == "date":
-            return _dates(table, Dates(column, missing), found)
+            return _dates(Dates(column, missing), batch)
         return _words(column, missing, truth=kind[column.name] == "truth")
 
     columns = [convert(column).alias(column.name) for column in table.frame]
-    return pl.DataFrame(columns), found.notices()
+    return pl.DataFrame(columns), batch.log.messages()
 
 
-def _numbers(
-    table: Table, column: pl.Series, numerals: Numerals, mark: str | None, found: Surprises
-) -> pl.Series:
-    spelling = numerals.spelling(table, mark, None)
-    values = numerals.values(spelling.decimal, spelling.unit)
-    found.add(
-        table, numerals.cells, values.is_null() & numerals.cells.is_not_null(), kinds.NOT_NUMBERS
-    )
+def _numbers(column: pl.Series, numerals: Numerals, batch: Batch) -> pl.Series:
+    spelling = numerals.spelling(batch.table, batch.mark, None)
+    warn_of_code_lists(numerals, batch.mark, batch)
+    values = guessed_numbers(column, numerals, spelling, batch)
     if column.dtype != pl.String:
         return nulled(column, values.is_null())
     fractional = numerals.cells.str.contains(f"[eE%{spelling.decimal or '.'}]").any()
     return values if fractional or (values.abs() > 2**53).any() else values.cast(pl.Int64)
 
 
-def _dates(table: Table, dates: Dates, found: Surprises) -> pl.Series:
-    values = dates.values(dates.order(table, None), numbers=True)
-    found.add(table, dates.cells, values.is_null() & dates.cells.is_not_null(), kinds.NOT_DATES)
-    instants = values.cast(pl.Datetime("us"))
-    return instants if (values % DAY != 0).any() else instants.dt.date()
+def _dates(dates: Dates, batch: Batch) -> pl.Series:
+    order = dates.order(batch.table, None)
+    local = guessed_dates(dates, order, batch).cast(pl.Datetime("us"))
+    if not dates.offsets.count():
+        return local if (local.to_physical() % DAY != 0).any() else local.dt.date()
+    instants = dates.values(order, utc=True).cast(pl.Datetime("us", "UTC"))
+    if zone := _zone_of(instants, local):
+        return instants.dt.convert_time_zone(zone)
+    batch.warn(
+        dates.cells,
+        dates.offsets != 0,
+        "times of several zones, which become UTC and so lose their own clocks",
+        f"{option('categorical', [dates.name])} keeps them as written, for TableEncoder to read.",
+    )
+    return instants
+
+
+def _zone_of(instants: pl.Series, local: pl.Series) -> str | None:
+    """A zone whose clock shows ``local`` at the ``instants``. A column can have no bare offset."""
+    clocks = pl.DataFrame({"at": instants, "local": local}).drop_nulls()
+    probes = clocks.gather_every(1 + clocks.height // 20).rows()
+    names = sorted(zoneinfo.available_timezones(), key=lambda name: ("Etc/" not in name, name))
+    for name in ("UTC", *(name for name in names if "/" in name)):
+        zone = zoneinfo.ZoneInfo(name)
+        if all(at.astimezone(zone).replace(tzinfo=None) == shown for at, shown in probes):
+            shown = clocks["at"].dt.convert_time_zone(name).dt.replace_time_zone(None)
+            if shown.equals(clocks["local"]):
+                return name
+    return None
 
 
 def _words(column: pl.Series, missing: Sequence[str] | None, *, truth: bool) -> pl.Series:

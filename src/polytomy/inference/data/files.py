@@ -14,8 +14,9 @@ from polytomy.io.cells import nulled
 from polytomy.io.names import fold
 from polytomy.io.reading import read
 from polytomy.io.table import Table
-from polytomy.preprocessing.drift import Surprises
-from polytomy.preprocessing.matrix_column import IndexRange
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch
+from polytomy.preprocessing.matrix_column import MatrixColumn, MatrixLearner
 from polytomy.preprocessing.typed import typed
 
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$"
@@ -28,15 +29,16 @@ def open_table(data: Any) -> Table | None:
     if not isinstance(table, Table):
         return None
     for column in filter(sparse_rows.holds_matrix, table.frame):
-        indices = IndexRange()
-        indices.add(table, column)
-        matrix = indices.column(column.name)
+        learner, batch = MatrixLearner(), Batch(table, None, CellWarnings())
+        learner.add(column, batch)
+        if not isinstance(matrix := learner.finish(column.name, batch.log), MatrixColumn):
+            continue
         if matrix.width * max(table.n_rows, 10_000) > _MOST_DENSE_VALUES:
             raise InputError(
                 f"{table.name} has {matrix.width:,} features, too many for a table of "
                 "coefficients. Save those you need as CSV, or fit a softmax classifier."
             )
-        values = matrix.sparse(table, column, Surprises()).toarray()
+        values = matrix.read(column, batch).toarray()
         spread = pl.DataFrame(values, list(matrix.feature_names), orient="row")
         table = replace(table, frame=table.without([column.name]).frame.hstack(spread))
     return table

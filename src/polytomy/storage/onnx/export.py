@@ -49,7 +49,14 @@ def onnx_model(saved: SavedModel) -> onnx.ModelProto:
         producer_name="polytomy",
         producer_version=__version__,
     )
-    facts = {"classes": labels.tolist(), "feature_names": saved.fitted.feature_names}
+    facts: dict[str, object] = {
+        "classes": labels.tolist(),
+        "feature_names": saved.fitted.feature_names,
+    }
+    if saved.encoding is not None:
+        from polytomy.preprocessing.numerals import TRUTH
+
+        facts |= {"columns": saved.encoding.needed, "yes_no": TRUTH}
     helper.set_model_props(model, {k: json.dumps(v) for k, v in facts.items() if v is not None})
     return model
 

@@ -3,14 +3,20 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from polytomy.arrays import Floats
+from polytomy.errors import option
 from polytomy.io.cells import MISSING, as_text, nulled
 from polytomy.io.names import counted, quote
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch, Column, LeftOut
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MOST_TERMS = 50_000
 _TERMS_COUNTED = 2_000_000
@@ -22,13 +28,15 @@ UNSPACED = r"[\p{Hangul}\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
 
 
 @dataclass(frozen=True, eq=False)
-class TextColumn:
+class TextColumn(Column):
     """For each of ``terms``, ``(1 + log(count)) * idf``, scaled so that a row has length 1."""
 
-    name: str
     terms: tuple[str, ...]
     idf: Floats
     note: str = ""
+
+    kind = "text"
+    always_sparse = True
 
     def __post_init__(self) -> None:
         if not (
@@ -42,16 +50,20 @@ class TextColumn:
     def feature_names(self) -> tuple[str, ...]:
         return tuple(f"{self.name}: {term}" for term in self.terms)
 
+    @property
+    def n_features(self) -> int:
+        return len(self.terms)
+
     @cached_property
     def _vocabulary(self) -> pl.DataFrame:
         return pl.DataFrame({"term": self.terms}, {"term": pl.String}).with_row_index("feature")
 
-    def sparse(self, column: pl.Series) -> Any:
+    def read(self, cells: pl.Series, batch: Batch) -> "csr_array":
         from scipy.sparse import vstack
 
-        return vstack([self._block(text) for text in _pieces(column)], format="csr")
+        return vstack([self._block(text) for text in _pieces(cells)], format="csr")
 
-    def _block(self, text: pl.Series) -> Any:
+    def _block(self, text: pl.Series) -> "csr_array":
         from scipy.sparse import csr_array
 
         known = _terms(text).join(self._vocabulary, on="term")
@@ -64,24 +76,28 @@ class TextColumn:
         return block
 
 
-class TermCounts:
+class TextLearner:
     """In how many rows each term occurs, for rows that arrive in batches."""
 
     def __init__(self) -> None:
         self._counts = pl.DataFrame(schema={"term": pl.String, "rows": pl.Int64})
         self._rows = 0
 
-    def add(self, column: pl.Series) -> None:
-        self._rows += len(column)
-        for text in _pieces(column):
+    def add(self, cells: pl.Series, batch: Batch) -> None:
+        self._rows += len(cells)
+        for text in _pieces(cells):
             counts = _terms(text).group_by("term").agg(rows=pl.col("row").n_unique().cast(pl.Int64))
             self._counts = pl.concat([self._counts, counts]).group_by("term").sum()
             if self._counts.height > _TERMS_COUNTED:
                 self._counts = _commonest(self._counts, _TERMS_COUNTED // 2)
 
-    def column(self, name: str) -> TextColumn:
+    def finish(self, name: str, log: CellWarnings) -> TextColumn | LeftOut:
         least = 2 if self._rows >= 100 else 1
         kept = _commonest(self._counts.filter(pl.col("rows") >= least), MOST_TERMS).sort("term")
+        if kept.is_empty():
+            reason = "no word occurs in two rows"
+            log.say(name, f"is left out: {reason}. Confirm it with {option('drop', [name])}.")
+            return LeftOut(name, reason)
         idf = 1 + np.log((1 + self._rows) / (1 + kept["rows"].to_numpy()))
         return TextColumn(name, tuple(kept["term"]), idf, f"TF-IDF of {counted(len(idf), 'term')}")
 

@@ -5,21 +5,24 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from polytomy.arrays import Floats, Ints
+from polytomy.errors import option
 from polytomy.io.cells import MISSING, as_text
-from polytomy.io.names import counted, quote
-from polytomy.io.table import Table
-from polytomy.preprocessing import drift as kinds
-from polytomy.preprocessing.drift import Surprises
-from polytomy.preprocessing.spellings import Matcher, composed, look_alikes, missing_levels
+from polytomy.io.names import counted, listing, quote
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch, Column, LeftOut
+from polytomy.preprocessing.spellings import Matcher, composed, look_alikes, loose, missing_levels
 
-MOST_LEVELS = 100
-MOST_LEVELS_ON_REQUEST = 10_000
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MOST_LEVELS = 100
+_MOST_LEVELS_ON_REQUEST = 10_000
 _RARE_REMEMBERED = 10_000
 _LEVELS_COUNTED = 200_000
 _WHOLE_NUMBER = re.compile(r"0|[1-9][0-9]{0,14}")
@@ -27,17 +30,19 @@ _MISSING, _UNSEEN = -2, -3
 
 
 @dataclass(frozen=True)
-class CategoryColumn:
+class CategoryColumn(Column):
     """A 0-or-1 feature for each of ``levels``; one for ``rare``, if any; a flag, if ``flagged``.
 
     An unseen value counts as rare. Where there is no feature for a cell, all are 0.
     """
 
-    name: str
     levels: tuple[str, ...]
     rare: tuple[str, ...]
     flagged: bool
     note: str = ""
+
+    kind = "category"
+    n_stored = 1
 
     def __post_init__(self) -> None:
         known = (*self.levels, *self.rare)
@@ -56,23 +61,25 @@ class CategoryColumn:
     def _matcher(self) -> Matcher:
         return Matcher((*self.levels, *self.rare))
 
-    def read(
-        self, table: Table, column: pl.Series, missing: Sequence[str] | None, found: Surprises
-    ) -> Ints:
+    def read(self, cells: pl.Series, batch: Batch) -> Ints:
         """For each row, which of this column's features is 1; or -1."""
-        text = as_text(column)
+        text = as_text(cells)
         distinct = text.drop_nulls().unique()
-        numeric = column.dtype.is_numeric()
-        known = [self._code(value, numeric, missing or ()) for value in composed(distinct)]
+        numeric, missing = cells.dtype.is_numeric(), batch.missing or ()
+        # pandas' categories arrive as text, even if they were fractions.
+        coded = cells.dtype == pl.Categorical
+        values = composed(distinct)
+        known = [self._code(v, numeric or (coded and not v.isdigit()), missing) for v in values]
         which = text.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).fill_null(len(known))
         codes = np.array([*known, _MISSING], dtype=np.int32).take(which.to_numpy())
         pool = len(self.levels) if self.rare else -1
         flag = len(self.levels) + bool(self.rare) if self.flagged else -1
-        unseen = kinds.UNSEEN.format("rare" if self.rare else "none of its levels")
-        new, absent = codes == _UNSEEN, codes == _MISSING
-        found.add(table, text, pl.Series(new), unseen)
+        new, absent, none = codes == _UNSEEN, codes == _MISSING, "none of its levels"
+        taken = "rare" if self.rare else none
+        batch.warn(text, new, f"values that the model has not seen, which count as {taken}")
         if not self.flagged:
-            found.add(table, text, pl.Series(absent), kinds.NO_LEVEL)
+            what = f"missing values, though it had none in training; they count as {none}"
+            batch.warn(text, absent, what)
         codes[new], codes[absent] = pool, flag
         return codes
 
@@ -84,34 +91,35 @@ class CategoryColumn:
             return min(index, len(self.levels))
         return _MISSING if value in missing or value.lower() in MISSING else _UNSEEN
 
-    def fill(self, codes: Ints, out: Floats) -> None:
+    def fill(self, values: Ints, out: Floats) -> None:
         out[:] = 0.0
-        rows = np.flatnonzero(codes >= 0)
-        out[rows, codes[rows]] = 1.0
+        rows = np.flatnonzero(values >= 0)
+        out[rows, values[rows]] = 1.0
 
-    def sparse(self, codes: Ints) -> Any:
+    def sparse(self, values: Ints) -> "csr_array":
         from scipy.sparse import csr_array
 
-        hit = codes >= 0
+        hit = values >= 0
         starts = np.concatenate([[0], np.cumsum(hit)])
-        shape = (len(codes), len(self.feature_names))
-        return csr_array((np.ones(starts[-1]), codes[hit], starts), shape=shape)
+        shape = (len(values), self.n_features)
+        return csr_array((np.ones(starts[-1]), values[hit], starts), shape=shape)
 
 
-class LevelCounts:
+class CategoryLearner:
     """How often each level occurs in rows that arrive in batches.
 
     A row counts for its weight if that is above 1, so that counts equal repeated rows.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, missing: Sequence[str] | None, *, requested: bool) -> None:
+        self._missing, self._requested = missing, requested
         self._counts: Counter[str] = Counter()
         self._total = 0.0
         self._blank = 0
 
-    def add(self, column: pl.Series, weights: Floats | None) -> None:
-        each = np.ones(len(column)) if weights is None else np.maximum(weights, 1.0)
-        rows = pl.DataFrame({"level": as_text(column), "count": each})
+    def add(self, cells: pl.Series, batch: Batch) -> None:
+        each = np.ones(len(cells)) if batch.weights is None else np.maximum(batch.weights, 1.0)
+        rows = pl.DataFrame({"level": as_text(cells), "count": each})
         self._total += float(each.sum())
         self._blank += rows["level"].null_count()
         counts = rows.drop_nulls().group_by("level").sum()
@@ -121,12 +129,13 @@ class LevelCounts:
         if len(self._counts) > _LEVELS_COUNTED:
             self._counts = Counter(dict(self._counts.most_common(_LEVELS_COUNTED)))
 
-    def column(self, name: str, missing: Sequence[str] | None, most: int) -> CategoryColumn:
-        absent = missing_levels(list(self._counts), missing)
+    def finish(self, name: str, log: CellWarnings) -> CategoryColumn | LeftOut:
+        absent = missing_levels(list(self._counts), self._missing)
         present = {level: n for level, n in self._counts.items() if level not in absent}
         counts = _merged(present)
         ranked = sorted(counts, key=lambda level: (-counts[level], level))
         least = min(10, self._total // 100)
+        most = _MOST_LEVELS_ON_REQUEST if self._requested else _MOST_LEVELS
         common = min(most, sum(counts[level] >= least for level in ranked))
         if common == len(ranked) - 1:  # a pool of one level would only hide its name
             common += 1
@@ -138,10 +147,25 @@ class LevelCounts:
         notes += [f"{counted(merged, 'other spelling')} merged"] * bool(merged)
         notes += ["missing cells flagged"] * flagged
         levels, remembered = sorted(ranked[:common]), sorted(rare[:_RARE_REMEMBERED])
-        return CategoryColumn(name, tuple(levels), tuple(remembered), flagged, ", ".join(notes))
+        column = CategoryColumn(name, tuple(levels), tuple(remembered), flagged, ", ".join(notes))
+        confirm = option("categorical", [name])
+        if column.n_features > 1:
+            if merged and not self._requested:
+                alike = look_alikes(present)[loose(min(present.keys() - counts.keys()))]
+                log.say(
+                    name,
+                    f"has spellings that count as one level, such as {listing(sorted(alike))}. "
+                    f"If they differ in meaning, rename them; or confirm it with {confirm}.",
+                )
+            return column
+        if not rare:
+            return LeftOut(name, "constant" if levels else "empty")
+        reason = f"every level is rare, such as {listing(column.rare[:2])}"
+        log.say(name, f"is left out: {reason}. Confirm it with {option('drop', [name])}.")
+        return LeftOut(name, reason)
 
 
-def _merged(counts: dict[str, float] | dict[str, int]) -> dict[str, float]:
+def _merged(counts: dict[str, int]) -> dict[str, float]:
     """Look-alikes under their commonest spelling. Short codes such as mA and MA stay apart."""
     merged: dict[str, float] = {}
     for key, spellings in look_alikes(counts).items():

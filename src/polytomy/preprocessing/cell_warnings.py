@@ -1,0 +1,69 @@
+"""A tally of the cells that were dropped, reinterpreted or unlike those of training."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+from polytomy.arrays import Bools
+from polytomy.io.cells import as_text
+from polytomy.io.names import counted, quote
+from polytomy.io.table import Table
+
+_VALUES_KEPT = 1000
+_VALUES_SHOWN = 5
+
+
+@dataclass
+class _Finding:
+    first_place: str
+    rows: int = 0
+    values: Counter[str] = field(default_factory=Counter)
+
+    def __str__(self) -> str:
+        shown = sorted(self.values.items(), key=lambda item: (-item[1], item[0]))[:_VALUES_SHOWN]
+        rest = self.rows - sum(count for _, count in shown)
+        parts = [", ".join(f"{quote(value)} ({counted(n, 'row')})" for value, n in shown)]
+        parts += [f"others ({counted(rest, 'row')})"] * bool(rest)
+        listed = " and ".join(parts) if shown else counted(rest, "row")
+        return f"{listed}, first on {self.first_place}"
+
+
+class CellWarnings:
+    """Counts by column, problem and value. It adds up over batches, in bounded memory."""
+
+    def __init__(self) -> None:
+        self._findings: dict[tuple[str, str, str], _Finding] = {}
+        self._sentences: list[str] = []
+
+    def add(
+        self, table: Table, cells: pl.Series, rows: pl.Series | Bools, what: str, remedy: str = ""
+    ) -> None:
+        """Record ``cells`` where the mask ``rows`` is true: their column "has ``what``"."""
+        if rows.any():
+            found = np.flatnonzero(np.asarray(rows))  # null is false
+            values = cells.gather(found[:_VALUES_SHOWN] if cells.dtype.is_nested() else found)
+            self.record(values, len(found), table.place(found[0]), what, remedy)
+
+    def record(self, values: pl.Series, rows: int, place: str, what: str, remedy: str = "") -> None:
+        finding = self._findings.setdefault((values.name, what, remedy), _Finding(place))
+        finding.rows += rows
+        if values.dtype == pl.Float64:  # without polars' threads: see forks.py
+            counts = Counter(str(v).removesuffix(".0") for v in values.to_list() if v is not None)
+        else:
+            counts = Counter(filter(None, as_text(values).to_list()))
+        for value, count in counts.most_common(_VALUES_KEPT):
+            if value in finding.values or len(finding.values) < _VALUES_KEPT:
+                finding.values[value] += count
+
+    def say(self, column: str, predicate: str) -> None:
+        """Record what holds for a column as a whole."""
+        self._sentences.append(f"Column {quote(column)} {predicate}")
+
+    def messages(self) -> list[str]:
+        """One for each column and problem."""
+        return self._sentences + [
+            f"Column {quote(column)} has {what}: {finding}. {remedy}".rstrip()
+            for (column, what, remedy), finding in self._findings.items()
+        ]

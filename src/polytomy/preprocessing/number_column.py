@@ -1,0 +1,152 @@
+"""Columns of numbers: standardised, with missing cells imputed and flagged."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from polytomy.arrays import Floats
+from polytomy.errors import option
+from polytomy.io.cells import as_text
+from polytomy.io.names import quote
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch, Column, LeftOut
+from polytomy.preprocessing.gaps import check_new_gaps, warn_unreadable
+from polytomy.preprocessing.numerals import Numerals, Spelling
+from polytomy.preprocessing.scaling import FAR, Moments, standardise
+
+FAR_OUT = "values far outside the range seen in training; check their unit"
+# These count as missing, but accounts and laboratories write them for nothing, or next to it.
+_MAY_BE_ZERO = {"-", "--", "---", "–", "—", "*", "nil", "none", "nd", "n.d.", "없음"}
+
+
+@dataclass(frozen=True)
+class NumberColumn(Column):
+    """One feature, ``(x - mean) / scale`` or 0 where x is missing; then a flag, if ``flagged``.
+
+    A column that was constant apart from its missing cells has ``low == high`` and only the flag
+    says anything. Yes-or-no columns are the numbers 1 and 0.
+    """
+
+    mean: float
+    scale: float
+    low: float
+    high: float
+    flagged: bool
+    spelling: Spelling
+    note: str = ""
+
+    kind = "number"
+
+    def __post_init__(self) -> None:
+        numbers = np.array([self.mean, self.scale, self.low, self.high], dtype=np.float64)
+        if not (np.isfinite(numbers).all() and self.scale > 0):
+            raise ValueError(f"The statistics of column {quote(self.name)} are not valid.")
+        if not isinstance(self.spelling, Spelling):
+            raise TypeError(f"The spelling of column {quote(self.name)} is not valid.")
+
+    @property
+    def binary(self) -> bool:
+        return self.low in (0, 1) and self.high in (0, 1)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return (self.name, f"{self.name} is missing")[: 1 + self.flagged]
+
+    @property
+    def _reach(self) -> float:
+        """How far beyond the range of training a value may lie without a notice."""
+        if self.low == self.high:  # the model gives such a column's values no weight
+            return np.inf
+        # Beside 0 and 1, a 2 is another coding.
+        return 0.0 if self.binary else FAR * (self.high - self.low)
+
+    def read(self, cells: pl.Series, batch: Batch) -> Floats:
+        """The numbers, with NaN where there is none."""
+        numerals = batch.numerals.pop(self.name)
+        spelling = numerals.spelling(batch.table, batch.mark, self.spelling)
+        values = numerals.values(spelling.decimal, spelling.unit)
+        check_new_gaps(numerals.cells, values, _expected(spelling), batch, flagged=self.flagged)
+        numbers, reach = values.to_numpy(), self._reach
+        far = (numbers < self.low - reach) | (numbers > self.high + reach)
+        batch.warn(numerals.cells, far, FAR_OUT)
+        return numbers
+
+    def fill(self, values: Floats, out: Floats) -> None:
+        standardise(values, self.mean, self.scale, out[:, 0])
+        if self.flagged:
+            out[:, 1] = np.isnan(values)
+
+
+class NumberLearner:
+    def __init__(self, spelling: Spelling, *, truth: bool) -> None:
+        self._spelling, self._truth = spelling, truth
+        self._moments = Moments()
+
+    def add(self, cells: pl.Series, batch: Batch) -> None:
+        numerals, known = Numerals(cells, batch.missing, truth=self._truth), self._spelling
+        seen = numerals.spelling(batch.table, known.decimal, known)
+        self._spelling = replace(seen, grouped=seen.grouped or known.grouped)
+        self._moments.add(guessed_numbers(cells, numerals, seen, batch).to_numpy(), batch.weights)
+
+    def finish(self, name: str, log: CellWarnings) -> NumberColumn | LeftOut:
+        moments, spelling = self._moments, self._spelling
+        if moments.fault:
+            return LeftOut(name, moments.fault)
+        notes = ["yes or no"] * self._truth + [f"in {spelling.unit}"] * bool(spelling.unit)
+        notes += ["thousands separators"] * spelling.grouped
+        notes += [f"{moments.missing:,} missing"] * bool(moments.missing)
+        statistics = (moments.mean, moments.scale, moments.low, moments.high)
+        return NumberColumn(name, *statistics, moments.missing > 0, spelling, ", ".join(notes))
+
+
+def guessed_numbers(
+    column: pl.Series, numerals: Numerals, spelling: Spelling, batch: Batch
+) -> pl.Series:
+    """The values of a column that no model describes, with a warning of each guess at them."""
+    cells, values = numerals.cells, numerals.values(spelling.decimal, spelling.unit)
+    warn_unreadable(cells, values, _expected(spelling), batch)
+    if column.dtype != pl.String:
+        return values
+    worded_gaps = cells.null_count() > column.null_count()
+    if worded_gaps and values.count() >= 5 and not (values == 0).any():
+        text = as_text(column)
+        words = _MAY_BE_ZERO - {word.lower() for word in batch.missing or ()}
+        batch.warn(
+            text,
+            text.str.to_lowercase().is_in(words),
+            "no 0, but cells that may stand for it and count as missing",
+            f"Write 0 there, or confirm it by naming them with {option('missing')}.",
+        )
+    if (bare := numerals.bare(values)) is not None:
+        taken = f"in {quote(spelling.unit)}" if spelling.unit else "as they are, while 1% is 0.01"
+        batch.warn(
+            cells,
+            bare,
+            f"numbers without the unit of the others, which are taken {taken}",
+            f"Write them all alike, or name the column with {option('categorical')}.",
+        )
+    return values
+
+
+def warn_of_code_lists(numerals: Numerals, others: str | None, batch: Batch) -> None:
+    """Of cells such as 1,2, unless the user or the ``others`` vouch for a decimal comma."""
+    table = batch.table
+    if table.options.decimal is None and others != "," and numerals.may_list_codes:
+        cells = numerals.cells
+        lists = cells.str.contains(",", literal=True)
+        # Where commas are usual, it takes more: lists of choices are written in rising order.
+        parts = cells.filter(lists).unique().str.split(",").cast(pl.List(pl.Int64))
+        rising = len(parts) >= 3 and (parts.list.first() < parts.list.last()).all()
+        if table.usual_decimal == "." or rising:
+            batch.warn(
+                cells,
+                lists,
+                "cells that are read with a decimal comma, but may be lists of codes",
+                f"Say which with {option('decimal', ',')} or "
+                f"{option('categorical', [numerals.name])}.",
+            )
+
+
+def _expected(spelling: Spelling) -> str:
+    return f"numbers in {quote(spelling.unit)}" if spelling.unit else "finite numbers"
