@@ -69,9 +69,11 @@ def test_separation_is_reported_and_firth_gives_effects(mlogit, tmp_path):
     assert record["separation"] == [{"class": "c", "term": "d", "limit": "-inf"}]
     assert record["rows"][-1]["p"] is None
     assert "<svg" in (tmp_path / "fit.svg").read_text(encoding="utf-8")
-    refused = mlogit("y ~ x + d", "--effects", terminal=True)
-    assert "d -inf for class c" in refused.err
-    assert "firth" in refused.err.splitlines()[-1]
+    limits = mlogit("y ~ x + C(d)", "--effects --json").figures["effects"]["rows"]
+    assert all(row["se"] > 0 for row in limits)
+    refused = mlogit("d ~ I(w + 10 * school) + y", "--at w=x", terminal=True)
+    assert "-inf for class 1" in refused.err  # the warning comes before the error
+    assert "is a number" in refused.err.splitlines()[-1]
     assert mlogit("y ~ x + d", "--method firth --effects -o effects.csv").status == 0
     assert pl.read_csv("effects.csv")["variable"].to_list() == ["x"] * 3 + ["d"] * 3
 
@@ -81,6 +83,19 @@ def test_dropped_rows_are_told_once_on_a_terminal_and_not_hidden_by_a_pipe(mlogi
     _, out, err = mlogit("y ~ gap", terminal=terminal)
     assert "1 of 300 rows left out" in out
     assert ("1 of 300 rows left out" in err) != terminal
+
+
+def test_formulas_and_weights_from_a_file(mlogit, cohort):
+    named = cohort.rename({"x": "class", "school": "1"})
+    named.with_columns((pl.col("w") * 1000).round()).write_csv("data.csv")
+    formula = "y ~ I((class - 1)^2) + ns(`1`, knots=c(10, 20))"
+    ran = mlogit(formula, "--weights w --json")
+    assert "--weight-type sampling" in ran.err
+    assert ran.figures["knots"]["ns(`1`, knots=c(10, 20))"]["knots"] == [10, 20]
+    assert not mlogit(formula, "--weights w --weight-type frequency").err
+    squared = cohort.with_columns(v=(pl.col("x") - 1) ** 2)
+    expected = pt.mlogit("y ~ v + ns(school, knots=[10, 20])", squared).z.ravel()
+    assert_allclose([row["z"] for row in mlogit(formula, "--json").figures["rows"]], expected, 1e-6)
 
 
 def test_a_table_of_counts_in_a_european_file(polytomy, tmp_path):

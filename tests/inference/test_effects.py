@@ -44,6 +44,7 @@ def test_one_effect_a_variable_with_errors_by_numerical_differentiation(survey):
         "abs(age - 45) + maximum(age, 30) + minimum(60, age)",
         "bs(log(age), df=5)",
         "cr(age, df=3):group",
+        "ns(age, df=4, Boundary.knots=[30, 60])",
         "poly(age, 2, raw=True) + scale(age):center(x) + age:log(age)",
     ],
 )
@@ -56,7 +57,8 @@ def test_slopes_go_through_every_transform(survey, terms):
 def test_probabilities_on_a_grid(survey, fitted):
     table = fitted.probabilities({"group": None, "x": [-9, 0], "age": 50})
     rows = table.to_frame()[::3]
-    assert_allclose(table["estimate"], fitted.predict_proba(rows).ravel())
+    with pytest.warns(pt.DataWarning, match="extrapolated"):
+        assert_allclose(table["estimate"], fitted.predict_proba(rows).ravel())
     assert len(rows) == 6
     bounds = np.array([0 * table["se"], table["lower"], table["estimate"], table["upper"]])
     assert (np.diff(bounds, axis=0, append=1) > 0).all()

@@ -187,3 +187,14 @@ def test_the_kernels_give_the_same_fit_even_in_the_limit(survey, monkeypatch):
     compiled = fit()
     assert_allclose(compiled.cov, plain.cov, 1e-8, 1e-12)
     assert compiled.loglik == pytest.approx(plain.loglik, rel=1e-13)
+
+
+def test_whole_survey_weights_are_not_taken_for_counts_in_silence(survey):
+    weights = (survey.w * 10_000).round()
+    with pytest.warns(pt.DataWarning, match="400 rows stand for.*weight_type='sampling'"):
+        guessed = pt.mlogit("y ~ group", survey, weights=weights)
+    assert_allclose(
+        guessed.se, pt.mlogit("y ~ group", survey, None, weights, weight_type="frequency").se
+    )
+    table = survey.groupby(["y", "group"]).size().reset_index(name="n")
+    assert not pt.mlogit("y ~ group", table, weights="n").notes

@@ -25,8 +25,8 @@ def test_a_dummy_that_is_never_1_in_a_class(survey):
     assert np.isinf(result.contrast("b", "c")["estimate"]).tolist() == [False, False, True]
     nested = pt.mlogit("y ~ x", data)
     assert_allclose(result.test("d", method="lr")["chi2"], 2 * (result.loglik - nested.loglik))
-    with pytest.raises(pt.InputError, match="firth"):
-        result.effects()
+    assert np.isnan(result.effects()["estimate"][::3]).tolist() == [False, True]
+    assert "firth" in result.effects().notes[0]
 
     firth = pt.mlogit("y ~ x + d", data, method="firth")
     assert np.isfinite([firth.coef, firth.se]).all()
@@ -97,16 +97,18 @@ def test_firths_nested_fits_stay_nested():
     """With 50,000 observations the penalty hardly matters, so the two tests must nearly agree."""
     data, counts = hard_problem(45)
     with pytest.warns(pt.SeparationWarning):
-        plain = pt.mlogit("y ~ a + b + c + e", data, 0, counts)
-    firth = pt.mlogit("y ~ a + b + c + e", data, 0, counts, method="firth")
+        plain = pt.mlogit("y ~ a + b + c + e", data, 0, counts, weight_type="frequency")
+    firth = pt.mlogit("y ~ a + b + c + e", data, 0, counts, weight_type="frequency", method="firth")
     assert_allclose(*(fit.test(method="lr")["chi2"][:3] for fit in (firth, plain)), 0.01)
 
 
 def test_firth_works_where_the_plain_likelihood_is_too_flat():
     data, counts = hard_problem(37)
     with pytest.raises(pt.InputError, match="too flat"):
-        pt.mlogit("y ~ a + b + c + e", data, 0, counts)
-    assert np.isfinite(pt.mlogit("y ~ a + b + c + e", data, 0, counts, method="firth").se).all()
+        pt.mlogit("y ~ a + b + c + e", data, 0, counts, weight_type="frequency")
+    assert np.isfinite(
+        pt.mlogit("y ~ a + b + c + e", data, 0, counts, weight_type="frequency", method="firth").se
+    ).all()
 
 
 def undetermined_by_one_big_program(X, y, n_classes):

@@ -41,8 +41,9 @@ class Model:
         str | None, option(_MODEL, "Each row's weight.", "--weights", "--weight", metavar="COLUMN")
     ] = None
     weight_type: Annotated[
-        Literal["frequency", "sampling"], option(_MODEL, "Counts of rows, or survey weights.")
-    ] = "frequency"
+        Literal["frequency", "sampling"] | None,
+        option(_MODEL, "Counts of rows, which is the default, or survey weights."),
+    ] = None
     cov_type: Annotated[
         Literal["classical", "robust", "HC0", "HC1"] | None,
         option(_MODEL, "Robust with sampling weights or clusters; else classical."),

@@ -1,6 +1,7 @@
 """From a sample to estimates and their covariance: all that tests and effects work from."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from polytomy.inference.firth import fit_firth
 from polytomy.inference.formulas.design import Design, plan_design
 from polytomy.inference.formulas.formula import Formula
 from polytomy.inference.likelihood import Likelihood
+from polytomy.inference.limit import Limit
 from polytomy.inference.maximum import approach, settle
 from polytomy.inference.options import Options
 from polytomy.inference.separation import Separation
@@ -46,6 +48,10 @@ class Estimates:
     def divergence(self) -> Separation | None:
         """The separation, unless Firth's penalty has made the estimates finite."""
         return None if self.options.method == "firth" else self.separation
+
+    @cached_property
+    def limit(self) -> Limit | None:
+        return None if self.divergence is None else Limit(self.likelihood, self.divergence)
 
     @property
     def terms(self) -> list[str]:

@@ -68,7 +68,7 @@ def usual_groups(fit: Estimates) -> list[Sequence[str]]:
         if len(term.parts) > 1 and len(term.variables) > 1:
             terms.setdefault(frozenset(term.variables), []).append(term.label)
     highest = [labels for key, labels in terms.items() if not any(key < other for other in terms)]
-    return [*([variable] for variable in fit.formula.variables), *highest]
+    return [*([fit.design.label(variable)] for variable in fit.formula.variables), *highest]
 
 
 def run_test(fit: Estimates, hypothesis: Hypothesis, method: str) -> ChiSquare:
@@ -99,7 +99,7 @@ def _columns_named(design: Design, name: str) -> Ints:
     known = {column: np.array([place]) for place, column in enumerate(design.names)}
     known |= {term.label: design.columns_of([term]) for term in design.terms}
     variables = [variable for term in design.terms for variable in term.variables]
-    known |= {variable: design.columns_of(design.using(variable)) for variable in variables}
+    known |= {design.label(v): design.columns_of(design.using(v)) for v in variables}
     alike = [other for other in known if _spelling(other) == _spelling(name)]
     if name not in alike and len(alike) == 1:
         return known[alike[0]]

@@ -12,7 +12,8 @@ from polytomy.inference.data.columns import Place, frame_row, open_frame, requir
 from polytomy.inference.data.files import open_table, respelled, typed_frame
 from polytomy.inference.data.sample import draw_sample
 from polytomy.inference.estimation import estimate
-from polytomy.inference.formulas.formula import Formula, names_in, parse_formula
+from polytomy.inference.formulas.formula import Formula, parse_formula
+from polytomy.inference.formulas.tokens import names_in
 from polytomy.inference.options import Options
 from polytomy.inference.output.summary import data_notes, separation_note
 from polytomy.inference.results import MLogitResult
@@ -26,7 +27,7 @@ def mlogit(
     reference: Any = None,
     weights: Any = None,
     *,
-    weight_type: str = "frequency",
+    weight_type: str | None = None,
     base: Mapping[str, Any] | None = None,
     cov_type: str | None = None,
     cluster: Any = None,
@@ -46,8 +47,9 @@ def mlogit(
         The class that the others are compared with. By default the most frequent, as in Stata.
     weights : str or array, optional
         A column's name, or one value a row.
-    weight_type : {"frequency", "sampling"}
-        Whether a weight counts repeats of its row, or is an inverse probability of selection.
+    weight_type : {"frequency", "sampling"}, optional
+        Whether a weight counts repeats of its row, or is an inverse probability of selection. By
+        default it counts, with a warning if the weights look like a survey's.
     base : dict, optional
         Factor to its base level. By default the first in the declared or sorted order.
     cov_type : {"classical", "robust", "HC0", "HC1"}, optional
@@ -94,8 +96,7 @@ def _read(text: str, data: Any, options: Options) -> "tuple[Formula, nw.DataFram
     table = open_table(data)
     if table is None:
         frame = open_frame(data)
-        names = [name for name in frame.columns if isinstance(name, str)]
-        return parse_formula(text, names, reserved), frame, frame_row
+        return parse_formula(text, frame.columns, reserved), frame, frame_row
     table = respelled(table, [*names_in(text), *reserved, *map(str, options.base or ())])
     formula = parse_formula(text, table.columns, reserved)
     for name in reserved:

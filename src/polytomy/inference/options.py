@@ -16,7 +16,7 @@ class Options:
 
     reference: Any
     weights: Any
-    weight_type: str
+    weight_type: str | None
     base: Mapping[str, Any] | None
     cov_type: str | None
     cluster: Any
@@ -25,7 +25,8 @@ class Options:
     threads: int
 
     def __post_init__(self) -> None:
-        require_choice("weight_type", self.weight_type, ("frequency", "sampling"))
+        if self.weight_type is not None:
+            require_choice("weight_type", self.weight_type, ("frequency", "sampling"))
         require_choice("method", self.method, ("ml", "firth"))
         require_choice("cov_type", self.covariance, COVARIANCES)
         if not isinstance(self.level, Real) or not 0 < self.level < 1:

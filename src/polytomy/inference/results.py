@@ -1,26 +1,29 @@
 """What ``mlogit`` returns."""
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from polytomy.arrays import Floats
-from polytomy.errors import InputError
+from polytomy.errors import DataWarning, InputError
 from polytomy.inference import hypotheses
 from polytomy.inference.data.columns import find_level
+from polytomy.inference.effects import prediction
 from polytomy.inference.effects import tables as effects
 from polytomy.inference.estimation import Estimates
 from polytomy.inference.hypotheses import ChiSquare, Hypothesis
 from polytomy.inference.output import summary
 from polytomy.inference.output.layout import figure_text
 from polytomy.inference.output.table import Content, ResultTable
+from polytomy.report.text import printable
 from polytomy.threads import single_threaded_blas
 
 _RECORDED = "formula classes reference terms aliased method cov_type n n_dropped n_clusters loglik"
-_RECORDED += " loglik_null pseudo_r2 aic bic"
+_RECORDED += " loglik_null pseudo_r2 aic bic knots"
 _UNTESTABLE = (
     "NaN: there is no test, as the terms are aliased, a coefficient is infinite (the likelihood-"
     "ratio test still works), or there are too few clusters for that many degrees of freedom."
@@ -48,6 +51,8 @@ class MLogitResult(ResultTable):
         Against the intercept alone: likelihood ratio under the classical covariance, else Wald.
     n, n_dropped, n_clusters : int
         Observations used, rows left out for missing values, and clusters (or None).
+    knots : dict
+        Each spline's term to its ``"knots"`` and ``"Boundary.knots"``.
     formula, reference, method, cov_type, notes
         What was fitted, and what a reader should know.
     """
@@ -64,6 +69,7 @@ class MLogitResult(ResultTable):
         self.terms = tuple(fit.terms)
         self.aliased = tuple(fit.design.names[column] for column in fit.basis.aliased)
         self.separation = tuple((label, term) for label, term, _ in summary.separated_terms(fit))
+        self.knots = summary.spline_knots(fit)
         self.n, self.n_dropped = sample.n, sample.n_dropped
         self.n_clusters = None if sample.clusters is None else len(sample.clusters.levels)
 
@@ -173,12 +179,41 @@ class MLogitResult(ResultTable):
         """
         return self._table(*effects.probabilities_table(self._fit, at, at_means))
 
-    def predict_proba(self, data: Any) -> Floats:
-        """Probabilities of shape (rows, K), in the order of ``classes``.
+    @overload
+    def predict_proba(self, data: Any, *, labelled: Literal[False] = False) -> Floats: ...
 
-        A row with a missing value gets NaN. A level that the fit never saw is an error.
+    @overload
+    def predict_proba(self, data: Any, *, labelled: bool) -> Any: ...
+
+    def predict_proba(self, data: Any, *, labelled: bool = False) -> Any:
+        """Each row's probabilities.
+
+        Parameters
+        ----------
+        data : frame, dict of columns, or path
+            A row with a missing value gets NaN. A level that the fit never saw is an error.
+        labelled : bool, default=False
+            Whether to give a frame with a column for each class, in the outcome's declared order,
+            or else sorted. It is pandas, with the same index, if ``data`` is; otherwise polars.
+
+        Returns
+        -------
+        ndarray or frame of shape (rows, K)
+            The array's columns are in the order of ``classes``, with the reference first.
+
+        Warns
+        -----
+        DataWarning
+            If a number lies beyond the range of the fit, or the fit does not determine a row.
+
+        Examples
+        --------
+        >>> fit.predict_proba({"age": [30, 60]}, labelled=True)["Democrat"]  # doctest: +SKIP
         """
-        return effects.predict_rows(self._fit, data)
+        proba, notes = prediction.predict_rows(self._fit, data)
+        for note in notes:
+            warnings.warn(printable(note), DataWarning, stacklevel=2)
+        return prediction.as_frame(self._fit, proba, data) if labelled else proba
 
     def _pair(self, first: Any, second: Any) -> tuple[int, int]:
         one, other = (
@@ -212,7 +247,8 @@ class MLogitResult(ResultTable):
 
     def _facts(self) -> tuple[tuple[str, str], ...]:
         options, test = self._fit.options, self.null_test
-        weighted = "" if options.weights is None else f" ({options.weight_type} weights)"
+        kind = "sampling" if options.sampling else "frequency"
+        weighted = "" if options.weights is None else f" ({kind} weights)"
         clustered = f", {self.n_clusters:,} clusters" if self.n_clusters else ""
         likelihood = "Log pseudo-likelihood" if options.sampling else "Log-likelihood"
         p = figure_text("p", test.p).replace("<", "< ")
@@ -223,6 +259,7 @@ class MLogitResult(ResultTable):
             ("Observations", f"{self.n:,}{weighted}"),
             ("Class sizes", summary.class_sizes(self._fit)),
             ("Base levels", "; ".join(f"{name}: {level}" for name, level in bases.items())),
+            *((f"Knots of {name}", summary.knots_text(k)) for name, k in self.knots.items()),
             ("Standard errors", f"{self.cov_type}{clustered}"),
             (likelihood, f"{self.loglik:.4f} (null {self.loglik_null:.4f})"),
             (

@@ -78,7 +78,11 @@ def open_frame(data: Any) -> "nw.DataFrame[Any]":
             "data must be a pandas or polars frame, a dict of columns or the path of a table, "
             f"not {type(data).__name__}."
         )
-    return frame
+    # pandas numbers the columns of an array, and a formula can only name text.
+    numbered: dict[Any, str] = {n: str(n) for n in frame.columns if not isinstance(n, str)}
+    if twice := set(numbered.values()) & set(frame.columns):
+        raise InputError(f"Two columns have the same name, {min(twice)!r}; rename one.")
+    return frame.rename(numbered) if numbered else frame
 
 
 def read_column(frame: "nw.DataFrame[Any]", name: str, as_categories: bool = False) -> Column:
@@ -149,6 +153,8 @@ def find_level(value: Any, levels: Sequence[Any], name: str) -> int:
 
 def require(name: Any, known: Iterable[Any], complaint: str) -> None:
     """Refuse an unknown name, and offer the nearest known one."""
+    if isinstance(name, str) and isinstance(known, Mapping) and name in known:
+        return
     known = list(known)
     if name in known:
         return
@@ -183,7 +189,10 @@ def _frame_of(columns: Mapping[str, Any]) -> Any:
 def _declared_levels(series: "nw.Series[Any]") -> list[Any]:
     if series.implementation.is_pandas_like() and series.dtype in (nw.Categorical, nw.Enum):
         return list(series.to_native().cat.categories.tolist())
-    return list(series.dtype.categories) if isinstance(series.dtype, nw.Enum) else []
+    if isinstance(series.dtype, nw.Enum):
+        return list(series.dtype.categories)
+    ordered = series.implementation.is_pyarrow() and nw.is_ordered_categorical(series)
+    return list(series.to_native().combine_chunks().dictionary.to_pylist()) if ordered else []
 
 
 def _plain(level: Any) -> Any:

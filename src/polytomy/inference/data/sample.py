@@ -8,10 +8,12 @@ import narwhals as nw
 import numpy as np
 
 from polytomy.arrays import Bools, Floats, Ints
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
+from polytomy.fitting.counts import is_table_of_counts
 from polytomy.inference.data.columns import (
     Categories,
     Column,
+    Columns,
     Place,
     categories_of,
     find_level,
@@ -25,6 +27,9 @@ from polytomy.inference.options import Options
 from polytomy.io.names import listing
 from polytomy.preprocessing.spellings import look_alikes, missing_levels
 
+# From this mean weight, taking a survey's weights for counts halves every standard error.
+_SURVEY_WEIGHT = 4
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -32,6 +37,7 @@ class Sample:
 
     columns: dict[str, Column]
     outcome: Categories
+    class_order: tuple[Any, ...]  # the outcome's levels as declared, or sorted
     weights: Floats
     counts: Floats  # how many observations each row stands for
     clusters: Categories | None
@@ -59,7 +65,7 @@ def draw_sample(
     weights = _weights(frame, options, place)
     needed: dict[str, Column] = {formula.outcome: outcome, **columns}
     if clusters is not None:
-        needed[options.cluster if isinstance(options.cluster, str) else "cluster"] = clusters
+        needed[options.cluster if isinstance(options.cluster, str) else "the clusters"] = clusters
     incomplete, notes = _incomplete(needed, weights > 0)
     rows = np.flatnonzero(~incomplete & (weights > 0))
     weights = weights[rows]
@@ -75,16 +81,19 @@ def draw_sample(
     for name, column in {formula.outcome: used, **columns}.items():
         if isinstance(column, Categories):
             notes += _doubtful_levels(name, column.levels)
+    if options.weight_type is None:
+        notes += _doubtful_weights(weights, used, columns)
     return Sample(
         columns=columns,
         outcome=used,
+        class_order=tuple(label for label in outcome.levels if label in used.levels),
         weights=weights,
         counts=np.ones(len(rows)) if options.sampling else weights,
         clusters=None if clusters is None else clusters[rows].compact(),
         rows=rows,
         place=place,
         n_dropped=int(incomplete.sum()),
-        notes=tuple(notes),
+        notes=(*formula.notes, *notes),
     )
 
 
@@ -108,6 +117,23 @@ def _doubtful_levels(name: str, levels: tuple[Any, ...]) -> list[str]:
     if alike := [level for group in look_alikes(text).values() if group[1:] for level in group]:
         notes.append(f"{name!r} has levels that look alike, but are kept apart: {listing(alike)}.")
     return notes
+
+
+def _doubtful_weights(weights: Floats, outcome: Categories, columns: Columns) -> list[str]:
+    """Surveys publish whole weights too, and read as counts they make every effect significant."""
+    if weights.mean() < _SURVEY_WEIGHT:
+        return []
+    values = [c.codes if isinstance(c, Categories) else c for c in columns.values()]
+    if is_table_of_counts(
+        np.column_stack([np.ones(len(weights)), *values]), outcome.codes, weights
+    ):
+        return []
+    return [
+        f"The weights are taken as counts, so {len(weights):,} rows stand for {weights.sum():,.0f} "
+        "independent observations. If they are survey weights, these standard errors are far too "
+        f"small: give {option('weight_type', 'sampling')}. If they are counts, "
+        f"{option('weight_type', 'frequency')} says so."
+    ]
 
 
 def _series(frame: "nw.DataFrame[Any]", source: Any, role: str) -> "nw.Series[Any]":
@@ -152,7 +178,7 @@ def _weights(frame: "nw.DataFrame[Any]", options: Options, place: Place) -> Floa
         raise InputError(
             f"Frequency weights count rows, but {place(int(fractional.argmax()))} has "
             f"{weights[fractional][0]}. For survey or inverse-probability weights, "
-            "set the weight type to 'sampling'."
+            f"give {option('weight_type', 'sampling')}."
         )
     return weights
 

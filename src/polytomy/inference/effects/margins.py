@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import Floats, Ints, softmax
+from polytomy.arrays import Bools, Floats, Ints, softmax
+from polytomy.errors import InputError, option
 from polytomy.inference.data.columns import Categories, Column, Place
 from polytomy.inference.estimation import Estimates
 from polytomy.inference.likelihood import class_scores, row_blocks
+from polytomy.inference.limit import Limit
 from polytomy.threads import single_threaded_blas, thread_map
 
 # How far an aliased column may stray from the others, relative to its size.
@@ -74,7 +76,13 @@ class Block:
         X = fit.design.matrix(columns, len(weights), self.shares)
         fit.design.refuse_undefined(X, place)
         self.Z = fit.basis.whiten(X)
-        self.proba = softmax(class_scores(self.Z, fit.theta))
+        scores = class_scores(self.Z, fit.theta)
+        if fit.limit is None:
+            self.proba = softmax(scores)
+        else:
+            self.alive, known = fit.limit.survivors(self.Z)
+            self.proba = softmax(np.where(self.alive, scores, -np.inf))
+            self.proba[~known] = np.nan
         self.watched = _watched_aliases(fit)
         self.proba[self._strays(X - fit.basis.centre, self.Z)] = np.nan
 
@@ -89,6 +97,9 @@ class Block:
         whitener = basis.whitener[used]
         slopes = moves @ class_scores(whitener, self.fit.theta)
         effects = self.proba * (slopes - np.einsum("ik,ik->i", self.proba, slopes)[:, None])
+        if self.fit.limit is not None:
+            effects[~self.fit.limit.has_finite_slopes(moves @ whitener, self.alive)] = np.nan
+            effects[self._steps(variable, self.fit.limit)] = np.nan
         if len(self.watched):
             whole = np.zeros((len(moves), len(basis.centre)))
             whole[:, used] = moves
@@ -110,12 +121,45 @@ class Block:
         total[np.diag_indices(n_classes)] += weighted.T @ rows
         return np.asarray(total[:, 1:].reshape(n_classes, -1))
 
+    def _steps(self, variable: str, limit: Limit) -> Bools:
+        """The rows in which ``variable`` separates: its slope is 0 on either side of a step."""
+        values, n = np.asarray(self.fit.sample.columns[variable]), len(self.Z)
+        steps = np.zeros(n, dtype=bool)
+        for end in (values.min(), values.max()):
+            X = self.fit.design.matrix(self.columns | {variable: np.full(n, end)}, n, self.shares)
+            defined = np.isfinite(X).all(axis=1)
+            leaders = limit.leaders(self.fit.basis.whiten(X[defined]))
+            steps[defined] |= (leaders != self.alive[defined]).any(axis=1)
+        return steps
+
     def _strays(self, centred: Floats, Z: Floats) -> Any:
         """The rows in which an aliased column is not what it always was in the sample."""
         basis = self.fit.basis
         loadings = basis.loadings[:, self.watched]
         sizes = np.linalg.norm(loadings, axis=0) + 1e-7 * np.abs(basis.centre[self.watched])
         return (np.abs(centred[:, self.watched] - Z @ loadings) > _ESTIMABLE * sizes).any(axis=1)
+
+
+def refuse_complete_separation(fit: Estimates) -> None:
+    if fit.divergence is not None and not fit.divergence.free.size:
+        raise InputError(
+            "The data is completely separated, so probabilities and effects are not determined. "
+            f"Fit with {option('method', 'firth')}, which gives finite estimates."
+        )
+
+
+def why_unknown(fit: Estimates) -> str:
+    """The note for a figure that is NaN."""
+    note = (
+        "NaN: not estimable. It needs a combination of values that the data lacks (see the aliased "
+        "terms), or a slope that is undefined at some row."
+    )
+    if fit.divergence is None:
+        return note
+    separated = f"an infinite coefficient; {option('method', 'firth')} gives finite estimates."
+    if len(fit.basis.aliased):
+        return f"{note} Or it depends on {separated}"
+    return f"NaN: not estimable. It depends on {separated}"
 
 
 def left_out(fit: Estimates) -> set[str]:

@@ -11,31 +11,23 @@ from polytomy.arrays import Floats
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import (
     Categories,
-    Column,
-    Place,
-    among,
     find_level,
-    frame_row,
-    is_missing,
-    open_frame,
-    read_column,
     require,
 )
-from polytomy.inference.data.files import open_table, respelled, typed_frame
 from polytomy.inference.effects.margins import (
-    Block,
     Scenario,
     left_out,
     mean_probabilities,
     mean_slopes,
+    refuse_complete_separation,
+    why_unknown,
 )
 from polytomy.inference.estimation import Estimates
-from polytomy.inference.likelihood import row_blocks
 from polytomy.inference.output.table import critical_value, normal_columns
 
-_NOT_ESTIMABLE = (
-    "NaN: not estimable. It needs a combination of values that the data lacks (see the aliased "
-    "terms), or a slope that is undefined at some row."
+_LIMITS = (
+    "The data is separated, so these are limits, in which the ruled-out classes have probability "
+    "0. The standard errors take that 0 as known, so those that involve it are too small."
 )
 _TINY = np.finfo(np.float64).tiny
 _FIGURES = ("class", "effect", "variable", "estimate", "se", "z", "p", "lower", "upper")
@@ -48,7 +40,7 @@ def effects_table(
     fit: Estimates, variables: Sequence[str], at: Mapping[str, Any] | None, at_means: bool
 ) -> Findings:
     """One effect a variable or level, through all its terms."""
-    _refuse_divergence(fit)
+    refuse_complete_separation(fit)
     gone = left_out(fit)
     for name in variables:
         require(name, fit.formula.variables, "The formula has no variable")
@@ -70,18 +62,18 @@ def effects_table(
         for v in jumping
     ]
     if (np.isnan(estimate) & ~np.isin(columns["variable"], jumping)).any():
-        notes.append(_NOT_ESTIMABLE)
+        notes.append(why_unknown(fit))
     title = "Marginal effects at the means" if at_means else "Average marginal effects"
     return (
         title,
         columns | normal_columns(estimate, se, fit.options.level),
-        (*notes, *_extrapolations(fit, at)),
+        (*notes, *_limit_note(fit), *_extrapolations(fit, at)),
     )
 
 
 def probabilities_table(fit: Estimates, at: Mapping[str, Any] | None, at_means: bool) -> Findings:
     """Intervals are made on the logit scale, to stay in (0, 1)."""
-    _refuse_divergence(fit)
+    refuse_complete_separation(fit)
     labels, scenarios = zip(*_scenarios(fit, at, at_means), strict=True)
     sums = [_balanced(mean_probabilities(s)) for s in scenarios]
     columns, estimate, se = _by_class(fit, labels, sums)
@@ -95,8 +87,8 @@ def probabilities_table(fit: Estimates, at: Mapping[str, Any] | None, at_means: 
     lower, upper = expit(log_odds - reach), expit(log_odds + reach)
     title = "Probabilities at the means" if at_means else "Average predicted probabilities"
     figures = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
-    notes = [_NOT_ESTIMABLE] if np.isnan(estimate).any() else []
-    return title, columns | figures, (*notes, *_extrapolations(fit, at))
+    notes = [why_unknown(fit)] if np.isnan(estimate).any() else []
+    return title, columns | figures, (*notes, *_limit_note(fit), *_extrapolations(fit, at))
 
 
 def _balanced(sums: Floats) -> Floats:
@@ -104,6 +96,10 @@ def _balanced(sums: Floats) -> Floats:
     top = sums[:, 0].argmax()
     sums[top, 1:] = -np.delete(sums[:, 1:], top, axis=0).sum(axis=0)
     return sums
+
+
+def _limit_note(fit: Estimates) -> list[str]:
+    return [] if fit.divergence is None else [_LIMITS]
 
 
 def _extrapolations(fit: Estimates, at: Mapping[str, Any] | None) -> list[str]:
@@ -119,53 +115,6 @@ def _extrapolations(fit: Estimates, at: Mapping[str, Any] | None) -> list[str]:
                 f"{', '.join(f'{v:g}' for v in outside)} are extrapolated."
             )
     return notes
-
-
-def predict_rows(fit: Estimates, data: Any) -> Floats:
-    """Each row's probabilities; NaN for a row with a missing value."""
-    _refuse_divergence(fit)
-    fitted = fit.sample.columns
-    place: Place = frame_row
-    if (table := open_table(data)) is not None:
-        table, place = respelled(table, fitted), table.place
-        for name in fitted:
-            require(name, table.columns, "The data has no column")
-        data = typed_frame(
-            table, fitted, [k for k, c in fitted.items() if isinstance(c, Categories)]
-        )
-    frame = open_frame(data)
-    columns = {name: _as_fitted(frame, name, like) for name, like in fitted.items()}
-    complete = np.ones(len(frame), dtype=bool)
-    for column in columns.values():
-        complete &= ~is_missing(column)
-    places = np.flatnonzero(complete)
-    proba = np.full((len(frame), fit.likelihood.n_classes), np.nan)
-    for block in row_blocks(0, len(places), len(fit.design.names)):
-        rows = places[block]
-        chosen = {name: column[rows] for name, column in columns.items()}
-        proba[rows] = Block(fit, chosen, np.ones(len(rows)), place=among(rows, place)).proba
-    return proba
-
-
-def _as_fitted(frame: Any, name: str, like: Column) -> Column:
-    column = read_column(frame, name, isinstance(like, Categories))
-    if not isinstance(column, Categories):
-        return column
-    column = column.compact()
-    if isinstance(like, Categories):
-        places = [find_level(level, like.levels, name) for level in column.levels]
-        return Categories(np.array([*places, -1])[column.codes], like.levels)
-    if column.levels:
-        raise InputError(f"{name!r} was a number in the fit, but here holds {column.levels[0]!r}.")
-    return np.full(len(column), np.nan)
-
-
-def _refuse_divergence(fit: Estimates) -> None:
-    if fit.divergence is not None:
-        raise InputError(
-            "The data is separated and some coefficients are infinite, so probabilities and "
-            "effects are not determined. Fit with the method 'firth', which gives finite estimates."
-        )
 
 
 def _jumps(fit: Estimates, variable: str) -> bool:
@@ -246,4 +195,7 @@ def _by_class(
     classes, stacked = fit.sample.outcome.levels, np.vstack(sums)
     columns = {key: [label[key] for label in labels for _ in classes] for key in labels[0]}
     columns["class"] = list(classes) * len(labels)
-    return columns, stacked[:, 0], np.sqrt(fit.variances(stacked[:, 1:]))
+    se = np.sqrt(fit.variances(stacked[:, 1:]))
+    if fit.divergence is not None:
+        se[se == 0] = np.nan  # a class that the sample rules out is not thereby impossible
+    return columns, stacked[:, 0], se

@@ -1,7 +1,8 @@
 """From a formula and columns to the design matrix, and to its derivative in one variable."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import product
 from math import prod
@@ -13,6 +14,7 @@ from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, Columns, Place
 from polytomy.inference.data.sample import Sample
 from polytomy.inference.formulas.formula import Factor, Formula, variables_of
+from polytomy.inference.formulas.tokens import is_word
 
 # The covariance of this many coefficients takes 800 MB.
 _MOST_COEFFICIENTS = 10_000
@@ -23,8 +25,13 @@ class Part:
     """A factor's columns in one term. ``levels`` are the codes that get a dummy, if it has any."""
 
     factor: Factor
-    names: tuple[str, ...]
+    label: str
+    suffixes: tuple[str, ...]
     levels: Ints | None = None
+
+    @property
+    def names(self) -> list[str]:
+        return [self.label + suffix for suffix in self.suffixes]
 
     def values(self, columns: Columns, shares: Mapping[str, Floats]) -> Floats:
         """Of shape (columns, rows)."""
@@ -47,7 +54,7 @@ class Term:
 
     @property
     def label(self) -> str:
-        return ":".join(part.factor.label for part in self.parts) or "Intercept"
+        return ":".join(part.label for part in self.parts) or "Intercept"
 
     @cached_property
     def variables(self) -> list[str]:
@@ -63,6 +70,10 @@ class Design:
     """Turns any rows into the columns of the fit, aliased ones included."""
 
     terms: tuple[Term, ...]
+    quoted: Collection[str] = ()  # variables whose bare name is that of another term
+
+    def label(self, variable: str) -> str:
+        return f"`{variable}`" if variable in self.quoted else variable
 
     @cached_property
     def names(self) -> list[str]:
@@ -126,7 +137,25 @@ def plan_design(formula: Formula, sample: Sample) -> Design:
         terms.append(Term(parts, slice(start, start + prod(len(part.names) for part in parts))))
         start = terms[-1].span.stop
     _refuse_too_wide(terms, sample)
-    return Design(tuple(terms))
+    return _with_distinct_names(terms)
+
+
+def _with_distinct_names(terms: Sequence[Term]) -> Design:
+    """A column called ``Intercept`` or ``log(x)`` goes in backticks beside a term so named."""
+    names = [{term.label, *term.names} for term in terms]
+    uses = Counter(name for own in names for name in own)
+    quoted = {
+        variable
+        for term, own in zip(terms, names, strict=True)
+        for variable in term.variables
+        if (variable == "Intercept" or not is_word(variable))
+        and (uses[variable] > (variable in own) or any(uses[name] > 1 for name in own))
+    }
+
+    def labelled(part: Part) -> Part:
+        return replace(part, label=f"`{part.label}`") if part.factor.column in quoted else part
+
+    return Design(tuple(Term(tuple(map(labelled, t.parts)), t.span) for t in terms), quoted)
 
 
 def _cross(values: Sequence[Floats]) -> Floats:
@@ -150,8 +179,8 @@ def _part(
     if not levels:
         first = factor.expression.evaluate({k: column[:1] for k, column in columns.items()})
         if first.ndim == 1:
-            return Part(factor, (factor.label,))
-        return Part(factor, tuple(f"{factor.label}[{i + 1}]" for i in range(first.shape[1])))
+            return Part(factor, factor.label, ("",))
+        return Part(factor, factor.label, tuple(f"[{i + 1}]" for i in range(first.shape[1])))
     # The base level needs no column if an earlier term spans this one without the factor.
     # A lone level keeps its column, so that it is named among the aliased.
     rest = set(term) - {factor}
@@ -160,7 +189,7 @@ def _part(
         for other in earlier
     )
     codes = np.arange(int(spanned), len(levels))
-    return Part(factor, tuple(f"{factor.label}[{levels[code]}]" for code in codes), codes)
+    return Part(factor, factor.label, tuple(f"[{levels[code]}]" for code in codes), codes)
 
 
 def _refuse_too_wide(terms: Sequence[Term], sample: Sample) -> None:

@@ -4,9 +4,7 @@ Nothing here is run as Python. An expression is read into a small tree of known 
 gives both its value and its derivative in any one variable.
 """
 
-import ast
-import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,8 +14,6 @@ from polytomy.arrays import Floats
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, Columns, require
 from polytomy.inference.formulas.transforms import TRANSFORMS, Transform
-
-QUOTED = r"""`[^`]*`|"[^"]*"|'[^']*'"""
 
 # Each operation, then its derivative in each argument. A step has no derivatives.
 _OPERATIONS: dict[str, tuple[Callable[..., Any], ...]] = {
@@ -131,78 +127,9 @@ class Expression:
         return np.asarray(equal == (self.operation == "Eq"), dtype=np.float64)
 
 
-class Reader:
-    """Reads the text of one expression, and refuses all that it does not know."""
-
-    def __init__(self, text: str, names: Collection[str]) -> None:
-        self.text, self.names = text, names
-        self._quoted: dict[str, str] = {}
-        try:
-            source = re.sub(QUOTED + r"|\^", self._as_python, text)
-            self.root = ast.parse(source.strip(), mode="eval").body
-        except (SyntaxError, ValueError):
-            raise InputError(f"Cannot read {text!r} in the formula.") from None
-
-    def expression(self, node: ast.expr) -> Expression:
-        match node:
-            case ast.Constant(value=str() | int() | float() as value):
-                return Expression("constant", value=value)
-            case ast.Name() | ast.Attribute(value=ast.Name() | ast.Attribute()):
-                return self._column(ast.unparse(node))
-            case ast.UnaryOp(op=op, operand=operand):
-                return self._apply(type(op).__name__, [operand])
-            case ast.BinOp(left=left, op=op, right=right):
-                return self._apply(type(op).__name__, [left, right])
-            case ast.Compare(left=left, ops=[op], comparators=[right]):
-                return self._apply(type(op).__name__, [left, right])
-            case ast.Call():
-                return self._call(node)
-        raise self.refusal()
-
-    def literal(self, node: ast.expr) -> Any:
-        try:
-            return ast.literal_eval(node)
-        except (ValueError, TypeError):
-            raise InputError(f"The options in {self.text!r} must be plain values.") from None
-
-    def refusal(self) -> InputError:
-        return InputError(
-            f"A formula is not run as Python, and cannot hold {self.text!r}. It may use columns, "
-            f"numbers, + - * / **, comparisons, C() and {', '.join(FUNCTIONS)}. "
-            "Compute anything else as a column first."
-        )
-
-    def _as_python(self, found: re.Match[str]) -> str:
-        if found[0] == "^":  # R's power, which Python would read as xor
-            return "**"
-        if not found[0].startswith("`"):
-            return found[0]
-        alias = f"_quoted_{len(self._quoted)}_"
-        self._quoted[alias] = found[0][1:-1]
-        return alias
-
-    def _column(self, name: str) -> Expression:
-        name = self._quoted.get(name, name)
-        if name in ("pi", "np.pi") and name not in self.names:
-            return Expression("constant", value=np.pi)
-        require(name, self.names, "The data has no column")
-        return Expression("column", value=name)
-
-    def _call(self, call: ast.Call) -> Expression:
-        name = ast.unparse(call.func).removeprefix("np.")
-        if name in TRANSFORMS and call.args:
-            options = {str(word.arg): self.literal(word.value) for word in call.keywords}
-            unnamed = [self.literal(value) for value in call.args[1:]]
-            transform = Transform.called(name, unnamed, options)
-            return Expression(name, [self.expression(call.args[0])], transform)
-        if name not in FUNCTIONS or call.keywords:
-            raise self.refusal()
-        return self._apply(name, call.args)
-
-    def _apply(self, operation: str, nodes: list[ast.expr]) -> Expression:
-        if operation not in _STEPS and len(_OPERATIONS.get(operation, ())) != len(nodes) + 1:
-            raise self.refusal()
-        return Expression(operation, [self.expression(node) for node in nodes])
+def takes(operation: str, count: int) -> bool:
+    """Whether ``operation`` is known, and has ``count`` arguments."""
+    return operation in _STEPS or len(_OPERATIONS.get(operation, ())) == count + 1
 
 
 def _numbers(column: Any, name: str) -> Any:

@@ -1,8 +1,11 @@
-"""A formula as an outcome and terms. formulaic expands the operators, and evaluates nothing."""
+"""A formula as an outcome and terms.
+
+formulaic expands the operators between factors. It sees an alias for each, and never a name.
+"""
 
 import ast
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,13 +15,18 @@ from formulaic.errors import FormulaicError
 
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import require
-from polytomy.inference.formulas.expressions import QUOTED, Expression, Reader
+from polytomy.inference.formulas.expressions import Expression
+from polytomy.inference.formulas.reader import LOGICAL, Reader
+from polytomy.inference.formulas.tokens import Token, tokenize
+from polytomy.inference.formulas.transforms import SEVERAL_COLUMNS, SPLINES
 
+_SIGNS = ("+", "-", "*", "/", ":", "**", "^", "%in%", "(", ")", "[", "]", ".", "|")
+_BACKTICKS = "A name with spaces or signs, or that is a number, goes in backticks: `blood type`."
 # What users of Stata and R may write, and what to tell them.
 _HABITS = {
     r"\b(i|c|ib\d+)\.\w|#": "Stata's i.x is C(x) here, c.x is x, a#b is a:b and a##b is a * b.",
     r"\b(factor|relevel)\(": "For a factor, write C(x) or C(x, base='level').",
-    r"\b(ns|rcs)\(": "For a natural cubic spline, write cr(x, df=4).",
+    r"\brcs\(": "For a natural cubic spline, write ns(x, df=4).",
     r"\boffset\(": "Offsets are not supported.",
     r"1\s*\|": "Random effects are not supported. For correlated rows, name a cluster column.",
 }
@@ -46,6 +54,7 @@ class Formula:
     text: str
     outcome: str
     terms: tuple[tuple[Factor, ...], ...]
+    notes: tuple[str, ...] = ()
 
     @property
     def factors(self) -> list[Factor]:
@@ -56,6 +65,10 @@ class Formula:
         return variables_of(self.factors)
 
     @property
+    def splines(self) -> list[Factor]:
+        return [factor for factor in self.factors if factor.expression.operation in SPLINES]
+
+    @property
     def marked(self) -> list[str]:
         """The variables inside ``C()``."""
         return variables_of([factor for factor in self.factors if factor.categorical])
@@ -63,12 +76,6 @@ class Formula:
 
 def variables_of(factors: Sequence[Factor]) -> list[str]:
     return list(dict.fromkeys(name for factor in factors for name in factor.expression.variables))
-
-
-def names_in(text: str) -> list[str]:
-    """The words of a formula that could be columns: not functions, options or quoted text."""
-    words = re.findall(rf"{QUOTED}|[\w.]+(?:\s*\(|\s*=(?!=))?", str(text))
-    return [word.strip("`") for word in words if word[-1] not in "(=\"'"]
 
 
 def parse_formula(text: str, names: Sequence[str], reserved: Collection[str] = ()) -> Formula:
@@ -81,89 +88,142 @@ def parse_formula(text: str, names: Sequence[str], reserved: Collection[str] = (
 
 
 def _parse(text: str, names: Sequence[str], available: list[str]) -> Formula:
-    left, right = _sides(text, available)
-    outcomes = [_factor(part, names) for term in left for part in _parts(term)]
-    if len(outcomes) != 1 or outcomes[0].column is None:
+    tokens = tokenize(text)
+    tilde = Token("sign", "~")
+    if tokens.count(tilde) != 1 or tokens[0] == tilde:
+        raise InputError(f"Write the formula as 'outcome ~ a + b'; got {text!r}.")
+    split, factors = tokens.index(tilde), _Factors(text, names)
+    left = [word for word in factors.aliased(tokens[:split]) if word not in ("(", ")")]
+    outcome = factors.named.get(left[0]) if len(left) == 1 else None
+    if outcome is None or outcome.column is None:
         raise InputError(f"The left of ~ must be one column, the outcome, in {text!r}.")
-    if outcomes[0].base is not None:
+    if outcome.base is not None:
         raise InputError("Name the reference class with the option 'reference', not in C().")
-    factors = {part.expr: _factor(part, names) for term in right for part in _parts(term)}
-    terms = tuple(tuple(factors[part.expr] for part in _parts(term)) for term in right)
-    formula = Formula(text, outcomes[0].column, terms)
+    right = factors.aliased(tokens[split + 1 :])
+    dot = [factors.column(name) for name in available if name != outcome.column and "." in right]
+    _refuse_bare_powers(right, dot, text)
+    terms = tuple(tuple(map(factors.named.__getitem__, t)) for t in _expand(right, dot, text))
     if not terms:
         raise InputError(f"{text!r} has no terms. For the intercept alone, write '~ 1'.")
+    notes = tuple(
+        f"{digit} in the formula is about the intercept. For the column {digit!r}, write `{digit}`."
+        for digit in "01"
+        if digit in right and digit in names and Token("name", f"`{digit}`") not in tokens
+    )
+    formula = Formula(text, outcome.column, terms, notes)
     if formula.outcome in formula.variables:
         raise InputError(f"The outcome {formula.outcome!r} is on both sides of ~. Remove one.")
-    # Taking away a misspelt name would take away nothing, in silence. So try adding it.
-    added = re.sub(f"({QUOTED})|-", lambda found: found[1] or "+", text)
-    for term in _sides(added, available)[1] if added != text else ():
-        for part in _parts(term):
-            _factor(part, names)
     return formula
 
 
-def _sides(text: str, available: list[str]) -> tuple[Any, Any]:
+class _Factors:
+    """The factors of one formula, under their aliases. One written twice has one alias."""
+
+    def __init__(self, text: str, names: Sequence[str]) -> None:
+        self._text, self._names = text, dict.fromkeys(names)
+        self._aliases: dict[tuple[str, str], str] = {}
+        self.named: dict[str, Factor] = {}
+
+    def aliased(self, tokens: Sequence[Token]) -> list[str]:
+        """The words of one side: signs, numbers, and an alias for each column or call."""
+        words, rest = [], iter(tokens)
+        for token in rest:
+            if token.kind == "function":
+                words.append(self._computed([token, next(rest), *self._until(rest, "(", ")")]))
+            elif token.source == "{":
+                words.append(self._computed(self._until(rest, "{", "}")[:-1]))
+            elif token.source in _SIGNS or token.kind == "number":
+                words.append(token.source)
+            elif token.kind == "name":
+                words.append(self.column(token.name))
+            else:
+                raise _unreadable(self._text, f"{token.source} cannot stand between terms")
+        return words
+
+    def column(self, name: str) -> str:
+        require(name, self._names, "The data has no column")
+        return self._alias(("column", name), Factor(name, Expression("column", value=name)))
+
+    def _computed(self, tokens: Sequence[Token]) -> str:
+        reader = Reader(tokens, self._names)
+        factor = _factor(reader)
+        if factor.column is not None and not factor.categorical:
+            return self.column(factor.column)
+        return self._alias(("computed", reader.text), factor)
+
+    def _alias(self, key: tuple[str, str], factor: Factor) -> str:
+        alias = self._aliases.setdefault(key, f"f{len(self._aliases)}")
+        self.named.setdefault(alias, factor)
+        return alias
+
+    def _until(self, rest: Iterator[Token], opening: str, closing: str) -> list[Token]:
+        taken, depth = [], 1
+        for token in rest:
+            taken.append(token)
+            depth += (token.source == opening) - (token.source == closing)
+            if not depth:
+                return taken
+        raise _unreadable(self._text, f"a {opening} is not closed")
+
+
+def _expand(words: Sequence[str], dot: list[str], text: str) -> list[list[str]]:
+    """The aliases in each term."""
     try:
-        whole = Expanded(text, _context={"__formulaic_variables_available__": available})
-    except (FormulaicError, SyntaxError, ValueError, LookupError, RecursionError) as error:
-        reason = str(error).partition("\n")[0]
-        raise InputError(
-            f"Cannot read the formula {text!r}: {reason} "
-            "A name with spaces or signs goes in backticks, as in `blood type`."
-        ) from None
-    sides = getattr(whole, "lhs", None), getattr(whole, "rhs", None)
-    if not all(isinstance(side, SimpleFormula) for side in sides):
-        raise InputError(f"Write the formula as 'outcome ~ a + b'; got {text!r}.")
-    _refuse_bare_powers(text)
-    return sides
+        source = " ".join(["outcome ~", *words])
+        right = Expanded(source, _context={"__formulaic_variables_available__": dot}).rhs
+    except (FormulaicError, SyntaxError, ValueError, LookupError, RecursionError):
+        right = None
+    else:
+        if not isinstance(right, SimpleFormula):
+            raise InputError(f"Write the formula as 'outcome ~ a + b'; got {text!r}.")
+    terms = [[part.expr for part in term.factors if part.expr != "1"] for term in right or ()]
+    if right is None or any(not alias.startswith("f") for term in terms for alias in term):
+        raise _unreadable(
+            text, "join terms with + - * : or /, and put arithmetic inside I(), as in I(2 * x)"
+        )
+    return terms
 
 
-def _refuse_bare_powers(text: str) -> None:
-    """``x**2`` crosses x with itself, which is x: the square would be lost in silence."""
-    in_call, after_name = [False], False
-    for token in re.findall(r"[\w.]+\(?|\*\*|\S", re.sub(QUOTED, "x", text)):
-        if token in ("**", "^") and after_name and not in_call[-1]:
+def _unreadable(text: str, reason: str) -> InputError:
+    return InputError(f"Cannot read the formula {text!r}: {reason}. {_BACKTICKS}")
+
+
+def _refuse_bare_powers(words: Sequence[str], dot: list[str], text: str) -> None:
+    """``x**2`` and ``(x - 1)**2`` cross x with itself, which is x: the square would be lost."""
+    opened, start = [], 0  # where the operand that ends before this word begins
+    for place, word in enumerate(words):
+        operand = words[start:place]
+        is_power = word in ("**", "^") and "." not in operand
+        if is_power and sum(map(bool, _expand(operand, dot, text))) < 2:
             raise InputError(f"In {text!r}, a power must be wrapped, as in I(x**2).")
-        after_name = token[-1].isalnum() or token[-1] == "_"
-        if token[-1] in "({":
-            in_call.append(in_call[-1] or token != "(")
-        elif token in ")}" and in_call[1:]:
-            after_name = in_call.pop()
+        if word in ("(", "["):
+            opened.append(place)
+        start = opened.pop() if word in (")", "]") and opened else place
 
 
-def _parts(term: Any) -> list[Any]:
-    return [
-        part for part in term.factors if (part.expr, part.eval_method.value) != ("1", "literal")
-    ]
-
-
-def _factor(part: Any, names: Sequence[str]) -> Factor:
-    if part.eval_method.value == "lookup":
-        require(part.expr, names, "The data has no column")
-        return Factor(part.expr, Expression("column", value=part.expr))
-    reader = Reader(part.expr, names)
-    if isinstance(reader.root, ast.Call) and ast.unparse(reader.root.func) == "C":
+def _factor(reader: Reader) -> Factor:
+    if isinstance(reader.root, ast.Call) and reader.word(reader.root.func) == "C":
         return _categorical(reader, reader.root)
     expression = reader.expression(reader.root)
     if not expression.variables:
-        raise InputError(f"{part.expr!r} in the formula uses no column. Remove it.")
-    if any(inner.operation in ("bs", "cr", "poly") for inner in list(expression.walk())[1:]):
-        raise InputError(f"In {part.expr!r}, a polynomial or spline must be outermost.")
-    return Factor(part.expr, expression)
+        raise InputError(f"{reader.text!r} in the formula uses no column. {_BACKTICKS}")
+    if any(inner.operation in SEVERAL_COLUMNS for inner in list(expression.walk())[1:]):
+        raise InputError(f"In {reader.text!r}, a polynomial or spline must be outermost.")
+    return Factor(reader.text, expression)
 
 
 def _categorical(reader: Reader, call: ast.Call) -> Factor:
     """``C(x)``, with a base level in our spelling, patsy's or formulaic's."""
     column = reader.expression(call.args[0]) if call.args else None
     options = [*call.args[1:], *(word.value for word in call.keywords)]
-    named = [word.arg for word in call.keywords]
+    named = [reader.word(word.arg) for word in call.keywords]
     match options:
-        case [ast.Call(func=func, args=args, keywords=words)] if ast.unparse(func) in (
+        case [ast.Call(func=func, args=args, keywords=words)] if reader.word(func) in (
             "Treatment",
             "contr.treatment",
         ):
             options = [*args, *(word.value for word in words)]
-        case [ast.Call() | ast.Attribute() | ast.Name()]:
+        case [ast.Call() | ast.Name() as other] if reader.word(other) not in (*LOGICAL, "None"):
             column = None
     if column is None or column.operation != "column" or options[1:] or named not in ([], ["base"]):
         raise InputError(

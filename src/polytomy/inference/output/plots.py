@@ -33,7 +33,7 @@ def plot_table(content: Content) -> Figure:
     labels = [name for name in content.labels if name != "class"]
     along = next((name for name in labels if _is_range(columns[name])), None)
     names = [_name(content, [n for n in labels if n != along], i) for i in range(values.shape[1])]
-    wanted = np.array(names) != "Intercept"
+    wanted = (np.array(names) != "Intercept") | (not _holds_coefficients(content))
     wanted |= not wanted.any()
     classes = list(dict.fromkeys(columns["class"]))
     count = int(wanted.sum()) // len(classes)
@@ -67,8 +67,13 @@ def plot_table(content: Content) -> Figure:
     return figure
 
 
+def _holds_coefficients(content: Content) -> bool:
+    """By its figures, as a label may be a user's column of any name."""
+    return "rrr" in content.columns and "rrr" not in content.labels
+
+
 def _quantity(content: Content) -> str:
-    if "term" in content.columns:
+    if _holds_coefficients(content):
         return "Log relative-risk ratio" if "estimate" in content.columns else "Relative-risk ratio"
     return "Change in probability" if "z" in content.columns else "Probability"
 
@@ -81,7 +86,7 @@ def _name(content: Content, labels: Sequence[str], row: int) -> str:
     parts = []
     for label in labels:
         value = content.columns[label][row]
-        if label in ("term", "variable", "effect"):
+        if label in ("variable", "effect") or _holds_coefficients(content):
             parts += [] if (label, value) == ("effect", "slope") else [value]
         else:
             parts.append(

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.arrays import Floats
+from polytomy.errors import option
 from polytomy.inference.data.columns import Categories
 from polytomy.inference.estimation import Estimates, limits, undetermined
 from polytomy.inference.output.table import normal_columns
@@ -66,7 +67,7 @@ def separation_note(fit: Estimates) -> str | None:
     note += f" Infinite coefficients: {infinite}. They have no standard error or p-value."
     if any(np.isnan(limit) for *_, limit in lost):
         note += " Those shown as NaN could take any value."
-    return f"{note} For finite estimates, use method='firth' (--method firth)."
+    return f"{note} For finite estimates, use {option('method', 'firth')}."
 
 
 def data_notes(fit: Estimates) -> list[str]:
@@ -80,6 +81,7 @@ def data_notes(fit: Estimates) -> list[str]:
         aliases.append(f"{names[column]} ({cause})")
     if aliases:
         notes.append(f"Aliased terms left out: {_some(aliases, '; ')}.")
+    notes += _lopsided_knots(fit)
     clusters = fit.sample.clusters
     if clusters is not None and len(clusters.levels) < _FEW_CLUSTERS:
         notes.append(
@@ -109,6 +111,38 @@ def base_levels(fit: Estimates) -> dict[str, Any]:
         for name, column in fit.sample.columns.items()
         if name in based and isinstance(column, Categories)
     }
+
+
+def spline_knots(fit: Estimates) -> dict[str, dict[str, list[float]]]:
+    """Each spline's knots, under the names of the options that would give them."""
+    splines = {factor.label: factor.expression.value for factor in fit.formula.splines}
+    return {
+        label: {"knots": spline.knots.tolist(), "Boundary.knots": spline.boundary.tolist()}
+        for label, spline in splines.items()
+    }
+
+
+def knots_text(knots: dict[str, list[float]]) -> str:
+    inner, boundary = (", ".join(f"{knot:.8g}" for knot in listed) for listed in knots.values())
+    return f"{inner or 'none'}; boundary {boundary}"
+
+
+def _lopsided_knots(fit: Estimates) -> list[str]:
+    """``cr`` spaces its knots among the distinct values, which may be far from most rows."""
+    notes, counts = [], fit.sample.counts
+    for factor in fit.formula.splines:
+        spline, x = factor.expression.value, factor.expression.arguments[0]
+        if spline.name != "cr" or "df" not in spline.options:
+            continue
+        pieces = np.searchsorted(spline.knots, x.evaluate(fit.sample.columns))
+        share = np.bincount(pieces, counts).max() / counts.sum()
+        if share > max(0.5, 1.5 / (len(spline.knots) + 1)):
+            notes.append(
+                f"{factor.label} has its knots at quantiles of the distinct values, and "
+                f"{share:.0%} of the rows lie between the same two. Write ns() for quantiles of "
+                "the rows, or give knots=[...]."
+            )
+    return notes
 
 
 def _within_one_cluster(fit: Estimates) -> list[str]:

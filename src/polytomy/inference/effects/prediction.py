@@ -1,0 +1,107 @@
+"""Probabilities for new rows."""
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from polytomy.arrays import Floats, Ints
+from polytomy.errors import InputError
+from polytomy.inference.data.columns import (
+    Categories,
+    Column,
+    Columns,
+    Place,
+    among,
+    find_level,
+    frame_row,
+    is_missing,
+    open_frame,
+    read_column,
+    require,
+)
+from polytomy.inference.data.files import open_table, respelled, typed_frame
+from polytomy.inference.effects.margins import Block, refuse_complete_separation, why_unknown
+from polytomy.inference.estimation import Estimates
+from polytomy.inference.likelihood import row_blocks
+
+# A value this far outside, as a share of the range, is the last one after rounding.
+_ROUNDING = 1e-6
+
+
+def predict_rows(fit: Estimates, data: Any) -> tuple[Floats, list[str]]:
+    """Each row's probabilities, NaN for a row with a missing value; and what to warn of."""
+    refuse_complete_separation(fit)
+    fitted = fit.sample.columns
+    place: Place = frame_row
+    if (table := open_table(data)) is not None:
+        table, place = respelled(table, fitted), table.place
+        for name in fitted:
+            require(name, table.columns, "The data has no column")
+        data = typed_frame(
+            table, fitted, [k for k, c in fitted.items() if isinstance(c, Categories)]
+        )
+    frame = open_frame(data)
+    columns = {name: _as_fitted(frame, name, like) for name, like in fitted.items()}
+    complete = np.ones(len(frame), dtype=bool)
+    for column in columns.values():
+        complete &= ~is_missing(column)
+    places = np.flatnonzero(complete)
+    proba = np.full((len(frame), fit.likelihood.n_classes), np.nan)
+    for block in row_blocks(0, len(places), len(fit.design.names)):
+        rows = places[block]
+        chosen = {name: column[rows] for name, column in columns.items()}
+        proba[rows] = Block(fit, chosen, np.ones(len(rows)), place=among(rows, place)).proba
+    notes = _extrapolations(fit, columns, places, place)
+    if len(unknown := places[np.isnan(proba[places, 0])]):
+        notes.append(
+            f"There are no probabilities for {_counted(unknown, place)}. {why_unknown(fit)}"
+        )
+    return proba, notes
+
+
+def as_frame(fit: Estimates, proba: Floats, data: Any) -> Any:
+    """With the classes in their own order, in the library of ``data``."""
+    levels = fit.sample.outcome.levels
+    columns = {label: proba[:, levels.index(label)] for label in fit.sample.class_order}
+    if nw.dependencies.is_pandas_dataframe(data):
+        import pandas as pd
+
+        return pd.DataFrame(columns, index=data.index)
+    return pl.DataFrame({str(label): column for label, column in columns.items()})
+
+
+def _extrapolations(fit: Estimates, columns: Columns, rows: Ints, place: Place) -> list[str]:
+    notes = []
+    for name, column in columns.items():
+        if isinstance(column, Categories):
+            continue
+        fitted = np.asarray(fit.sample.columns[name])
+        low, high = fitted.min(), fitted.max()
+        beyond = np.maximum(low - column[rows], column[rows] - high) > _ROUNDING * (high - low)
+        if len(outside := rows[beyond]):
+            notes.append(
+                f"{name} runs from {low:g} to {high:g} in the data of the fit, so the "
+                f"probabilities are extrapolated for {_counted(outside, place)}, where it is "
+                f"{column[outside[0]]:g}."
+            )
+    return notes
+
+
+def _counted(rows: Ints, place: Place) -> str:
+    first = place(int(rows[0]))
+    return first if len(rows) == 1 else f"{len(rows):,} rows, such as {first}"
+
+
+def _as_fitted(frame: Any, name: str, like: Column) -> Column:
+    column = read_column(frame, name, isinstance(like, Categories))
+    if not isinstance(column, Categories):
+        return column
+    column = column.compact()
+    if isinstance(like, Categories):
+        places = [find_level(level, like.levels, name) for level in column.levels]
+        return Categories(np.array([*places, -1])[column.codes], like.levels)
+    if column.levels:
+        raise InputError(f"{name!r} was a number in the fit, but here holds {column.levels[0]!r}.")
+    return np.full(len(column), np.nan)

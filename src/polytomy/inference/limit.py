@@ -1,0 +1,105 @@
+"""Which classes a row can still take, in the limit of a separated fit.
+
+Every sequence of coefficients that approaches the supremum sends the margins of the ruled-out
+pairs to infinity, and is otherwise free in the flat directions. So the limit at a row is determined
+when each class's margin from the leading one either has no part in those directions, or is a
+non-negative combination of the ruled-out pairs' margins (Farkas's lemma).
+"""
+
+from functools import cached_property
+
+import numpy as np
+
+from polytomy.arrays import Bools, Floats, Ints
+from polytomy.inference.likelihood import Likelihood, class_scores, row_blocks
+from polytomy.inference.separation import Separation
+
+_NEGLIGIBLE = 1e-7
+_DECIMALS = 9
+# Each program reads every ruled-out margin. Rows left when this many are read count as unknown.
+_MOST_VALUES_READ, _FEWEST_PROGRAMS = 2e8, 20
+
+
+class Limit:
+    """Rows are given as Z, in the orthonormal basis."""
+
+    def __init__(self, likelihood: Likelihood, separation: Separation) -> None:
+        self._likelihood, self._separation = likelihood, separation
+        rank, size = likelihood.Z.shape[1], separation.flat.shape[1]
+        by_class = np.vstack([np.zeros((rank, size)), separation.flat])
+        self._flat = by_class.reshape(likelihood.n_classes, rank, size)
+
+    def survivors(self, Z: Floats) -> tuple[Bools, Bools]:
+        """The classes that keep a probability (n, K), and the rows (n,) where that is known."""
+        alive = np.empty((len(Z), self._likelihood.n_classes), dtype=bool)
+        known = np.ones(len(Z), dtype=bool)
+        for rows in self._blocks(len(Z)):
+            leader = class_scores(Z[rows], self._separation.direction).argmax(axis=1)
+            margins = self._flat_margins(Z[rows], leader)
+            sizes = np.linalg.norm(margins, axis=2)
+            alive[rows] = sizes <= _NEGLIGIBLE * np.linalg.norm(Z[rows], axis=1, keepdims=True)
+            settled = alive[rows].copy()
+            settled[~settled] = self._diverge(_unit(margins[~settled]))
+            known[rows] = settled.all(axis=1)
+        return alive, known
+
+    def leaders(self, Z: Floats) -> Bools:
+        """The classes (n, K) that keep a probability along one separating direction."""
+        direction = self._separation.direction
+        scores = class_scores(Z, direction)
+        slack = _NEGLIGIBLE * np.linalg.norm(direction) * np.linalg.norm(Z, axis=1, keepdims=True)
+        return np.asarray(scores >= scores.max(axis=1, keepdims=True) - slack)
+
+    def has_finite_slopes(self, moves: Floats, alive: Bools) -> Bools:
+        """Whether moving each row by ``moves`` changes the survivors' odds at a known rate."""
+        finite = np.empty(len(moves), dtype=bool)
+        for rows in self._blocks(len(moves)):
+            margins = self._flat_margins(moves[rows], alive[rows].argmax(axis=1))
+            largest = (np.linalg.norm(margins, axis=2) * alive[rows]).max(axis=1)
+            finite[rows] = largest <= _NEGLIGIBLE * np.linalg.norm(moves[rows], axis=1)
+        return finite
+
+    def _blocks(self, n: int) -> list[slice]:
+        return row_blocks(0, n, self._flat.shape[0] * self._flat.shape[2])
+
+    def _flat_margins(self, Z: Floats, classes: Ints) -> Floats:
+        """By how much ``classes`` outscore each class along each flat direction: (n, K, flat)."""
+        scores = (Z @ self._flat).swapaxes(0, 1)
+        return np.asarray(scores[np.arange(len(Z)), classes][:, None] - scores)
+
+    @cached_property
+    def _ruled_out(self) -> dict[bytes, Floats]:
+        """The distinct margins of the ruled-out pairs, of unit length."""
+        Z, codes, pairs = self._likelihood.Z, self._likelihood.codes, self._separation.ruled_out
+        blocks = (self._flat_margins(Z[b], codes[b])[pairs[b]] for b in self._blocks(len(Z)))
+        return {row.tobytes(): row for block in blocks for row in np.unique(_unit(block), axis=0)}
+
+    def _diverge(self, margins: Floats) -> Bools:
+        """Which of these margins are non-negative combinations of the ruled-out ones."""
+        from scipy.optimize import nnls
+
+        distinct, places = np.unique(margins, axis=0, return_inverse=True)
+        inside = np.array([row.tobytes() in self._ruled_out for row in distinct], dtype=bool)
+        waiting = np.flatnonzero(~inside)
+        edges = np.array(list(self._ruled_out.values()) if len(waiting) else [[0.0]]).T
+        for _ in range(max(_FEWEST_PROGRAMS, int(_MOST_VALUES_READ / edges.size))):
+            if not len(waiting):
+                break
+            # One program's certificate, of either kind, usually settles many other margins.
+            others, weights = distinct[waiting].T, nnls(edges, distinct[waiting[0]])[0]
+            residual = others[:, 0] - edges @ weights
+            if (distance := np.linalg.norm(residual)) > _NEGLIGIBLE:
+                settled = residual @ others > _NEGLIGIBLE * distance
+            else:
+                support = edges[:, weights > 0]
+                shares = np.maximum(np.linalg.lstsq(support, others)[0], 0)
+                settled = np.linalg.norm(others - support @ shares, axis=0) <= _NEGLIGIBLE
+                inside[waiting[0]] = True
+                inside[waiting[settled]] = True
+            waiting = waiting[1:][~settled[1:]]
+        return np.asarray(inside[places.ravel()])
+
+
+def _unit(vectors: Floats) -> Floats:
+    """Of length 1, and rounded so that equal directions have equal bytes."""
+    return np.asarray((vectors / np.linalg.norm(vectors, axis=1)[:, None]).round(_DECIMALS) + 0.0)
