@@ -70,7 +70,8 @@ def _dates(dates: Dates, batch: Batch) -> pl.Series:
 def _zone_of(instants: pl.Series, local: pl.Series) -> str | None:
     """A zone whose clock shows ``local`` at the ``instants``. A column can have no bare offset."""
     clocks = pl.DataFrame({"at": instants, "local": local}).drop_nulls()
-    probes = clocks.gather_every(1 + clocks.height // 20).rows()
+    recent = clocks.filter(pl.col("at").dt.year().is_between(1900, 2200))
+    probes = recent.gather_every(1 + recent.height // 20).rows()
     names = sorted(zoneinfo.available_timezones(), key=lambda name: ("Etc/" not in name, name))
     for name in ("UTC", *(name for name in names if "/" in name)):
         zone = zoneinfo.ZoneInfo(name)
