@@ -45,7 +45,8 @@ def _numbers(column: pl.Series, numerals: Numerals, batch: Batch) -> pl.Series:
     warn_of_code_lists(numerals, batch.mark, batch)
     values = guessed_numbers(column, numerals, spelling, batch)
     if column.dtype != pl.String:
-        return nulled(column, values.is_null())
+        narrow = column.dtype == pl.Float32 and not batch.table.named
+        return values if narrow else nulled(column, values.is_null())  # a matrix is float64
     fractional = numerals.cells.str.contains(f"[eE%{spelling.decimal or '.'}]").any()
     return values if fractional or (values.abs() > 2**53).any() else values.cast(pl.Int64)
 
