@@ -34,6 +34,11 @@ class MissingExtraError(ImportError):
     """An optional dependency is not installed."""
 
 
+def on_command_line() -> bool:
+    """Whether a message is for the command line, which may have a remedy that Python lacks."""
+    return _as_flags.get()
+
+
 def option(name: str, value: object = None) -> str:
     """An option as its user would type it: ``date_order='dmy'``, or ``--date-order dmy``."""
     if not _as_flags.get():

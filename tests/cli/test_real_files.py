@@ -5,6 +5,8 @@ from numpy.testing import assert_allclose
 
 import polytomy as pt
 
+pytestmark = pytest.mark.filterwarnings("ignore:Read as cp949")
+
 
 @pytest.mark.parametrize(
     ("name", "target", "least"),

@@ -34,6 +34,7 @@ FITTED = {
     "table-ovr-sets": f"{PLAIN} --strategy ovr --C 2 --calibrate isotonic --coverage 0.8",
     "table-ovo": f"{PLAIN} --strategy ovo --C 2 --platt --calibrate temperature",
     "table-vote": f"{PLAIN} --strategy ovo --C 2 --rule vote --calibrate platt",
+    "table-read": f"{PLAIN} --C 2 --separator semicolon --header 1",
     "vectors-softmax": "--target kind --C 1",
     "zoned-utc": "--target kind --C 1",  # by release 0.1.0, which read times in UTC
     "libsvm-lasso": "--C 1 --l1-ratio 1",

@@ -93,6 +93,7 @@ def as_format(frame, form):
 
 
 @pytest.mark.filterwarnings("ignore:The quotes in the row")  # cells hold separators and line ends
+@pytest.mark.filterwarnings("ignore:Read as cp", "ignore:Rows whose cells are all empty")
 @pytest.mark.parametrize("seed", range(100))
 def test_any_table_in_any_dialect_reads_back_equal(read, seed, monkeypatch):
     rng = random.Random(seed)

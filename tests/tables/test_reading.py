@@ -43,7 +43,7 @@ SAVED = {
     "padded title": "Sales in May,,\n,,\n" + CLEAN,
     "export details": "Exported:,2024-01-31\nBy:,system\n\n" + CLEAN,
     "comments": "# made by a script, version 2\n# second line\n" + CLEAN,
-    "empty rows": CLEAN.replace("1\n", "1\n\n,,\n  \n") + ",,\n\n",
+    "empty rows": CLEAN.replace("1\n", "1\n\n  \n") + ",,\n\n",
     "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
     "padding": CLEAN.replace(",", " ,\xa0 "),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -53,7 +53,13 @@ SAVED = {
     "no last line end": CLEAN.rstrip(),
     "decomposed": unicodedata.normalize("NFD", CLEAN),
     "UTF-16 without a mark": CLEAN.encode("utf-16-le"),
-    "cp1252": CLEAN.encode("cp1252"),
+    "UTF-16, big end first": CLEAN.encode("utf-16-be"),
+    "UTF-32": CLEAN.encode("utf-32"),
+    "spaces": "".join(f"  {line.replace(',', '   ')} \n" for line in CLEAN.splitlines()),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "a doubled tab": CLEAN.replace(",", "\t").replace("Bern\t2", "Bern\t\t2"),
+    "padded quotes": CLEAN.replace("Bern", ' "Bern" '),
+    "a trailing separator": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "gzip": gzip.compress(CLEAN.encode("utf-8-sig")),
 }
 
@@ -69,6 +75,8 @@ def test_a_saved_file_reads_as_the_clean_one(read, form):
     [
         (f"{HEADER}\nm,,pcs\n{BODY}", "Line 2 is skipped: it holds units"),
         (f"{HEADER}\n-,,-\n{BODY}", "Line 2 is skipped: it holds units"),
+        (CLEAN.replace("1\n", "1\n,,\n"), "all empty are skipped.*line 3"),
+        (CLEAN.encode("cp1252"), "cp1252, which is a guess: line 2 has 'Köln'.*encoding='cp1252'"),
         (CLEAN + "5.25,Total,10\n", "line 6, is skipped: it holds totals"),
         (CLEAN + "\nSource: the town hall\n", "Line 7, below the table, is skipped"),
         (CLEAN.replace("2\n", f"2\n\ufeff{HEADER}\n"), "repeat the column names.*line 4"),
@@ -148,13 +156,7 @@ def test_spellings_of_a_time(read, cell):
             datetime.date(2024, 1, 2),
         ),
         ("red,a\nred,b\nblue,a\n", "Line 1 looks like data", {"header": 0}, "red"),
-        ("1.5,2,x\n2.5,3,y\n3.5,4,x\n", "Line 1 looks like data.*--header 0", {"header": 0}, 1.5),
-        (
-            "a,b\nПривет,1\n".encode("cp1251"),
-            "line 2.*--encoding",
-            {"encoding": "cp1251"},
-            "Привет",
-        ),
+        ("1.5,2,x\n2.5,3,y\n3.5,4,x\n", "Line 1 looks like data.*header=0", {"header": 0}, 1.5),
     ],
 )
 def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, message, option, first):
@@ -177,7 +179,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
         ('{"a": 1}\n{"a": \n', "Line 2 is not a row of JSON Lines"),
         ("1 1:0.5\n2 1:x\n", "'1:x' on line 2"),
-        (b"\xd0\xcf\x11\xe0\xa1\xb1", "old or password-protected Excel"),
+        (b"\xd0\xcf\x11\xe0\xa1\xb1", "damaged, or is not xls"),
     ],
 )
 def test_a_broken_file_names_the_cause_and_line(read, content, message):
@@ -223,7 +225,7 @@ def test_a_workbook_keeps_digits_codes_and_dates(read):
 
 def test_several_sheets_need_a_name(read):
     content = workbook({"May": [("a", "b"), (1, 2)], "June": [("a", "b"), (3, 4)]})
-    with pytest.raises(pt.InputError, match=r"'May', 'June'.*--sheet"):
+    with pytest.raises(pt.InputError, match=r"'May', 'June'.*sheet="):
         read(content)
     assert read(content, sheet="june").rows() == [(3, 4)]
 

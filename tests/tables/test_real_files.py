@@ -11,6 +11,8 @@ import polytomy as pt
 from polytomy.io.reading import read_batches
 from polytomy.storage.model_file import read_model
 
+pytestmark = pytest.mark.filterwarnings("ignore:Read as cp949")
+
 KOREA = "korea_fatal_accidents_cp949.csv"
 
 

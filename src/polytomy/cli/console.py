@@ -5,7 +5,7 @@ import math
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from polytomy.errors import PolytomyWarning
@@ -14,15 +14,18 @@ from polytomy.report.text import printable
 
 
 def notice(message: object, kind: str = "note") -> None:
-    """Print one line on standard error."""
+    """Print one line on standard error. If nobody reads that any more, the work goes on."""
     line = " ".join(part.strip() for part in str(message).splitlines() if part.strip())
-    print(f"{kind}: {printable(line)}", file=sys.stderr)
+    with suppress(OSError):
+        print(f"{kind}: {printable(line)}", file=sys.stderr)
 
 
 def print_notices(notices: Iterable[str], kind: str = "note") -> None:
-    """Print each distinct notice once."""
+    """Print each distinct notice once; as a warning, if Python would give one."""
+    from polytomy.io.table import Caution
+
     for message in dict.fromkeys(notices):
-        notice(message, kind)
+        notice(message, "warning" if isinstance(message, Caution) else kind)
 
 
 def print_json(figures: Mapping[str, Any]) -> None:

@@ -46,7 +46,7 @@ def fit(
     from polytomy.io.folders import is_folder
     from polytomy.storage.model_file import write_model
 
-    check_model_output(output, data)
+    check_model_output(output, data, reading.labels)
     if large.given or is_folder(data):
         from polytomy.cli.large_fit import fit_large
 

@@ -14,7 +14,7 @@ from polytomy.cli.console import notice, print_notices, waiting, working
 from polytomy.cli.large import PROGRAM_BYTES, Large, check_method
 from polytomy.cli.method import Method
 from polytomy.cli.options import Columns, Reading, possible_names
-from polytomy.cli.training import overrides_for
+from polytomy.cli.training import overrides_for, training_rows, with_layout
 from polytomy.errors import InputError
 from polytomy.estimators.blocks import LabelledBlock, LabelledBlocks, block_bytes, working_memory
 from polytomy.estimators.persistence import saved_from_table
@@ -61,7 +61,7 @@ def fit_large(
                 progress=progress,
                 batch_bytes=min(BATCH_BYTES, memory // _BATCHES_OF_MEMORY),
             )
-            staged = stage(tables, spool, target, columns.weight)
+            staged = stage(training_rows(tables, columns), spool, target, columns.weight)
         print_notices(staged.notices)
         labelling = staged.labelling
         classifier = method.build(labelling.classes)
@@ -86,7 +86,8 @@ def fit_large(
     if method.inverse_penalty == "cv":
         notice("In blocks, C is chosen on a sample of the rows that fits in memory.")
     rows = {"rows": n_rows, "rows_without_target": sum(staged.sizes) - n_rows}
-    return saved_from_table(classifier, encoding, overrides, labelling.target), rows
+    saved = saved_from_table(classifier, encoding, overrides, labelling.target)
+    return with_layout(saved, reading.options()), rows
 
 
 def _client(stack: ExitStack, large: Large, threads: int, marker: Stored) -> Any:

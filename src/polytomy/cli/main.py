@@ -4,7 +4,6 @@ import functools
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import suppress
 from importlib import import_module
 from typing import Annotated, Any, NoReturn
 
@@ -50,8 +49,7 @@ def run(arguments: Sequence[str]) -> int:
         if isinstance(error, SystemExit) or os.environ.get("POLYTOMY_TRACEBACK"):
             raise
         message, status = _explain(error)
-        with suppress(OSError):
-            notice(message, "error")
+        notice(message, "error")
         return status
     return 0
 

@@ -113,7 +113,7 @@ def mlogit(
         if path is not None and path.suffix.lower() not in endings:
             raise InputError(f"The name of {path} must end in one of {', '.join(endings)}.")
         if path is not None:
-            check_output(path, data)
+            check_output(path, data, reading.labels)
     shown: set[str] = set()
     try:
         with warnings.catch_warnings(record=True) as caught, waiting("Fitting"):

@@ -1,25 +1,42 @@
 """The arguments and options that several commands share."""
 
+import os
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from polytomy.errors import InputError
+from polytomy.io.options import FORMATS, Format, ReadOptions
 from polytomy.storage.atomic import check_writable
 
-if TYPE_CHECKING:
-    from polytomy.io.options import ReadOptions
-
-TABLE_SUFFIXES = (".csv", ".tsv", ".parquet", ".xlsx", ".jsonl", ".npz", ".gz")
+TABLE_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".parquet",
+    ".xlsx",
+    ".jsonl",
+    ".npz",
+    ".gz",
+    ".npy",
+    ".arrow",
+    ".feather",
+    ".arff",
+    ".dta",
+    ".sav",
+    ".xls",
+    ".ods",
+)
+_NEVER_TABLES = (".model", ".html", ".htm")
 
 Data = Annotated[
     str,
     typer.Argument(
         metavar="DATA",
-        help="CSV, TSV, Parquet, xlsx, JSON Lines, libsvm or npz; a folder of them; or - for "
+        help="A table, such as CSV, Parquet, xlsx, JSON Lines or Stata; a folder of them; or - for "
         "standard input.",
     ),
 ]
@@ -28,6 +45,13 @@ Target = Annotated[
     str | None, typer.Option(metavar="COLUMN", help="The column that holds the classes.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")]
+HoldoutColumn = Annotated[
+    str | None,
+    typer.Option(
+        metavar="COLUMN[=VALUE]",
+        help="The held-out rows: those where COLUMN is not 'train', or has this value.",
+    ),
+]
 Cutoff = Annotated[
     float | None,
     typer.Option(
@@ -52,11 +76,11 @@ class Reading:
     """How to read DATA."""
 
     format: Annotated[
-        Literal["csv", "parquet", "xlsx", "jsonl", "libsvm", "npz"] | None,
-        option(_READING, "csv, parquet, xlsx, jsonl, libsvm or npz.", metavar="NAME"),
+        Format | None, option(_READING, f"One of {', '.join(FORMATS)}.", metavar="NAME")
     ] = None
     separator: Annotated[
-        str | None, option(_READING, "The character between cells, or 'tab'.", metavar="CHAR")
+        str | None,
+        option(_READING, "The character between cells, 'tab' or 'whitespace'.", metavar="CHAR"),
     ] = None
     encoding: Annotated[
         str | None, option(_READING, "Such as utf-8, cp1252 or cp949.", metavar="NAME")
@@ -66,6 +90,9 @@ class Reading:
     ] = None
     header: Annotated[
         int | None, option(_READING, "The line of the column names; 0 for none.", metavar="LINE")
+    ] = None
+    header_rows: Annotated[
+        int | None, option(_READING, "The rows of the header, from its names down.", metavar="N")
     ] = None
     sheet: Annotated[str | None, option(_READING, "The sheet of a workbook.", metavar="NAME")] = (
         None
@@ -80,10 +107,11 @@ class Reading:
     index_base: Annotated[
         int | None, option(_READING, "The first index of a libsvm file.", metavar="0|1")
     ] = None
+    labels: Annotated[
+        str | None, option(_READING, "The labels of the rows of an npy file.", metavar="FILE")
+    ] = None
 
-    def options(self) -> "ReadOptions":
-        from polytomy.io.options import ReadOptions
-
+    def options(self) -> ReadOptions:
         given = asdict(self)
         given["missing"] = tuple(self.missing) if self.missing else None
         return ReadOptions(**given)
@@ -108,6 +136,14 @@ class Columns:
     ] = None
     weight: Annotated[
         str | None, option(_COLUMNS, "Each row's weight or count.", metavar="COLUMN")
+    ] = None
+    holdout: Annotated[
+        str | None,
+        option(
+            _COLUMNS,
+            "Do not train on the rows where COLUMN is not 'train', or has this value.",
+            metavar="COLUMN[=VALUE]",
+        ),
     ] = None
 
 
@@ -149,9 +185,21 @@ def check_output(output: Path, *inputs: str | Path | None) -> None:
     if str(output) == "-":
         raise InputError("This cannot go to standard output. Name a file.")
     check_writable(output)
-    for source in inputs:
-        if source and output.is_file() and Path(source).exists() and output.samefile(source):
-            raise InputError(f"{output} is also an input. Choose another name for the output.")
+    if output.is_file() and any(_is_part_of(output, str(source)) for source in inputs if source):
+        raise InputError(f"{output} is also an input. Choose another name for the output.")
+
+
+def _is_part_of(file: Path, source: str) -> bool:
+    """Whether ``file`` is this input, by any name, or is a table in this folder."""
+    from polytomy.io.folders import holds, is_folder
+
+    if is_folder(source):
+        return file.suffix.lower() not in _NEVER_TABLES and holds(source, file)
+    try:
+        found = os.stat(sys.stdin.fileno() if source == "-" else os.path.expanduser(source))
+    except (OSError, ValueError):
+        return False
+    return os.path.samestat(found, file.stat())
 
 
 def check_suffix(output: Path, content: str, *suffixes: str) -> None:

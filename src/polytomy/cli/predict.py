@@ -53,7 +53,7 @@ def predict(
 
     output = None if str(output) == "-" else output
     if output is not None:
-        check_output(output, model, data)
+        check_output(output, model, data, reading.labels)
     form = writers.output_format(output, output_format)
     scorer = Scorer(model, cutoff, device)
     answers = Answers(scorer, keep, top, diagnose, labels_as_text=form in ("csv", "tsv"))

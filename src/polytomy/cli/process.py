@@ -28,10 +28,11 @@ def buffer_output() -> None:
 
 def finish_output() -> None:
     """Flush what is left. A failure has been reported, and Python would report it again."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def unwind_on_termination() -> None:

@@ -1,21 +1,23 @@
 """A saved model put to work on a file, without scikit-learn and in bounded memory."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, to_numpy
 from polytomy.cli.console import print_notices, working
 from polytomy.cli.options import TABLE_SUFFIXES, Reading, check_device, on_device
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io import sparse_rows
 from polytomy.io.folders import read_folder
 from polytomy.io.names import counted, find_columns, quote
+from polytomy.io.options import LAYOUT_OPTIONS, ReadOptions
 from polytomy.io.table import Table
 from polytomy.models.layers import only_votes
 from polytomy.preprocessing.cell_warnings import CellWarnings
@@ -81,11 +83,40 @@ class Scorer:
             options = replace(options, missing=(*encoding.missing, *(options.missing or ())))
         if encoding is not None:
             as_written = [*as_written, *encoding.spelled]
-        with working("Predicting", show=show) as progress:
-            batches = read_folder(data, options, as_written=as_written, progress=progress)
-            yield (piece for table in batches for piece in self._pieces(noted(table)))
+        fitted = self._layout_of_training(options)
+        flags = " ".join(option(name, value) for name, value in fitted.items())
+        can_reread = os.path.isfile(path := os.path.expanduser(data)) or os.path.isdir(path)
+        retry = fitted and can_reread and not self._suits(data, options)
+        if retry and self._suits(data, as_trained := replace(options, **fitted)):
+            options, fitted = as_trained, {}
+            notices[f"Read with {flags}, as in training."] = None
+        hint = f"The model was fitted with {flags}: give that here if this file is saved that way."
+        try:
+            with working("Predicting", show=show) as progress:
+                batches = read_folder(data, options, as_written=as_written, progress=progress)
+                yield (piece for table in batches for piece in self._pieces(noted(table)))
+        except InputError as error:
+            if fitted:
+                raise InputError(f"{error} {hint}") from error
+            raise
+        if fitted.keys() & {"header_rows", "encoding"}:  # lacking these, a file may still be read
+            notices[hint] = None
         print_notices(notices)
         print_notices(self._log.messages(), "warning")
+
+    def _layout_of_training(self, options: ReadOptions) -> dict[str, Any]:
+        """The options that the training file was read with, and that are not given now."""
+        fitted = (self.saved.reading or {}).items()
+        return {k: v for k, v in fitted if k in LAYOUT_OPTIONS and getattr(options, k) is None}
+
+    def _suits(self, data: str, options: ReadOptions) -> bool:
+        """Whether the start of a file, read with ``options``, has the model's columns."""
+        try:
+            first = next(read_folder(data, options, batch_bytes=2**18))
+            find_columns(self.saved.encoding.needed if self.saved.encoding else (), first.columns)
+        except InputError:
+            return False
+        return True
 
     def _pieces(self, table: Table) -> Iterator[Table]:
         """``table``, cut up if short cells, such as those of categories, make many features."""

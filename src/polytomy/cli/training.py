@@ -1,12 +1,13 @@
 """Read a table to learn from, and say what became of its rows and columns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from polytomy.cli.console import print_notices, working
 from polytomy.cli.options import Columns, Reading, column_names, possible_names
 from polytomy.errors import InputError
+from polytomy.io.options import LAYOUT_OPTIONS, ReadOptions
 
 if TYPE_CHECKING:
     from polytomy.arrays import Floats, Labels
@@ -41,8 +42,10 @@ def read_training(
     as_written += possible_names(columns.categorical) + possible_names(columns.text)
     with working("Reading") as progress:
         table = read(data, reading.options(), as_written=as_written, progress=progress)
+    print_notices(table.notices)
+    (table,) = training_rows([table], columns)
     labelled = split_target(table, target, columns.weight)
-    print_notices([*table.notices, *labelled.notices])
+    print_notices(labelled.notices)
 
     _refuse_second_roles(table.columns, labelled.table.columns, columns, groups)
     names, group_of_row = labelled.table.columns, None
@@ -62,6 +65,18 @@ def read_training(
     )
 
 
+def training_rows(tables: Iterable["Table"], columns: Columns) -> Iterator["Table"]:
+    """The batches of DATA, less the rows that ``--holdout`` keeps from training."""
+    from polytomy.cli.holdout import Holdout
+
+    if columns.holdout is None:
+        yield from tables
+        return
+    holdout = Holdout(columns.holdout)
+    yield from map(holdout.training_rows, tables)
+    print_notices([holdout.summary()])
+
+
 def _refuse_second_roles(
     names: list[str], left: list[str], columns: Columns, groups: str | None
 ) -> None:
@@ -69,7 +84,11 @@ def _refuse_second_roles(
     from polytomy.io.names import fold, quote
 
     folded = set(map(fold, names)) - set(map(fold, left))
-    roles = vars(columns) | {"weight": None, "groups": [groups] if groups else None}
+    roles = vars(columns) | {
+        "weight": None,
+        "holdout": None,
+        "groups": [groups] if groups else None,
+    }
     for role, given in roles.items():
         for name in possible_names(given):
             if fold(name) in folded:
@@ -108,4 +127,11 @@ def saved_model(classifier: Any, encoding: "Encoding", training: Training) -> "S
     """A fitted classifier behind the encoding that made its features."""
     from polytomy.estimators.persistence import saved_from_table
 
-    return saved_from_table(classifier, encoding, training.overrides, training.target)
+    saved = saved_from_table(classifier, encoding, training.overrides, training.target)
+    return with_layout(saved, training.table.options)
+
+
+def with_layout(saved: "SavedModel", options: ReadOptions) -> "SavedModel":
+    """``saved`` with the options that said where the table lay in its file."""
+    given = {name: getattr(options, name) for name in LAYOUT_OPTIONS}
+    return replace(saved, reading={name: v for name, v in given.items() if v is not None} or None)

@@ -1,5 +1,6 @@
 """What the binary formats share: a check on zip files, and one error for damage."""
 
+import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,13 +17,18 @@ def damage_reported(format_name: str) -> Iterator[None]:
     """Turn whatever another library raises on a damaged file into our error."""
     try:
         yield
-    except InputError:
+    except (InputError, MemoryError):
         raise
     except BaseException as error:
         # A panic in a library that is written in Rust is not an Exception.
         panicked = type(error).__name__ == pl.exceptions.PanicException.__name__
         if not (panicked or isinstance(error, Exception)):
             raise
+        if unknown := re.search(r"Unsupported cell error value '(#[A-Z_/0!?]+)'", str(error)):
+            raise InputError(
+                f"A cell holds the error {unknown[1]}, which fastexcel cannot read. Mend that "
+                "formula, or save the sheet as CSV."
+            ) from error
         cause = str(error).partition("\n")[0][:200] or type(error).__name__
         raise InputError(
             f"The file is damaged, or is not {format_name} ({cause!r}). Copy or save it again."

@@ -1,17 +1,18 @@
 """Read CSV and its relatives, a block at a time."""
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from polytomy.arrays import Ints
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io import limits
 from polytomy.io.cells import PADDING
 from polytomy.io.compacting import Compactor
-from polytomy.io.decoding import Lines, count_lines
+from polytomy.io.decoding import Lines
 from polytomy.io.dialect import SAMPLE_BYTES, find_dialect
 from polytomy.io.layout import (
     Layout,
@@ -22,11 +23,12 @@ from polytomy.io.layout import (
     without_totals,
 )
 from polytomy.io.names import counted, fold
-from polytomy.io.options import ReadOptions
-from polytomy.io.records import Records, Shape, regular_shape, swallowing_row, unclosed_quote
+from polytomy.io.options import WHITE_SPACE, ReadOptions
+from polytomy.io.records import Block, parse, unclosed_quote
 from polytomy.io.table import Caution, Table
 
 _LEAST_LINES = 60
+_ODD_ROWS = 2000  # looked at in one go
 
 
 def read_delimited(
@@ -81,75 +83,78 @@ class _Parser:
 
     def tables(self, blocks: Iterator[bytes], line: int) -> Iterator[Table]:
         rest = b""
-        for block in blocks:
-            text = rest + block
-            frame, lines, rest = self._parse(text, line)
-            if swallowing := swallowing_row(text, line, lines, self._separator, frame.width):
+        for text in blocks:
+            block = Block.of(rest + text, self._separator, line)
+            # Empty lines count, in a file of one column, only if a row follows them.
+            filled = np.flatnonzero(block.sizes > 1)
+            count = int(filled[-1]) + 1 if len(filled) else 0
+            if swallowing := block.swallowing_line(len(self._names)):
                 self._say_once(
                     "The quotes in the row on line {:,} enclose what look like other rows. "
                     'If a quote there is part of the text, write it twice ("") inside quotes.',
                     swallowing,
                 )
-            yield self._table(frame, lines)
-            line += count_lines(text) - count_lines(rest)
+            yield self._table(*self._parse(block, count))
+            rest, line = block.text[block.bounds[count] :], int(block.lines[count])
             if len(rest) > limits.ROW_BYTES:
                 raise limits.row_too_long(line)
-        if rest:
-            raise unclosed_quote(line)
+        if rest.strip():
+            raise unclosed_quote(line + len(rest) - len(rest.lstrip(b"\n")))
         self._notices += [skipped_note(note, "line") for note in self._notes[:5]]
-        if self._empty_rows:
-            self._notices.append(f"Skipped {counted(self._empty_rows, 'empty row')}.")
-        yield self._table(self._frame([]), np.zeros(0, np.int64))
+        if empty := self._empty_rows + len(rest) * (not self._notes):
+            self._notices.append(f"Skipped {counted(empty, 'empty row')}.")
+        yield self._table(self._read(b"", ","), np.zeros(0, np.int64))
 
     def _say_once(self, notice: str, line: int) -> None:
         if notice not in self._said:
             self._said.add(notice)
             self._notices.append(Caution(notice.format(line)))
 
-    def _parse(self, text: bytes, line: int) -> tuple[pl.DataFrame, Ints, bytes]:
-        """The complete records of ``text`` and their lines; and an unfinished last record."""
-        shape = None if self._notes else regular_shape(text, self._separator)
-        if shape is not None and len(shape.ends):
-            end = int(shape.ends[-1])
-            frame = self._parse_regular(text[:end], shape)
-            if frame is not None:
-                return frame, shape.lines + line, text[end:]
-        reader = Records(text, line, self._separator)
-        records = [record for record in reader if self._is_row(record)]
-        lines = np.array([record.line for record in records], dtype=np.int64)
-        return self._frame(records), lines, reader.rest
-
-    def _parse_regular(self, text: bytes, shape: Shape) -> pl.DataFrame | None:
-        """Parsed by polars; or None, if a row needs a closer look."""
-        sizes = np.diff(shape.ends, prepend=0)
-        frame = self._read_csv(text) if sizes.max() <= limits.CELL_CHARACTERS else None
-        if frame is None or frame.height != len(sizes):
-            return None
+    def _parse(self, block: Block, count: int) -> tuple[pl.DataFrame, Ints]:
+        """The rows among the first ``count`` records, and their lines."""
+        text, lines, frame = block.text[: block.bounds[count]], block.lines[:count], None
+        with suppress(pl.exceptions.PolarsError):  # a row is too long
+            frame = self._read(text, block.separator)
         # polars pads a short row, and then its last cell is null.
-        if frame[:, -1].has_nulls():
-            widths = shape.widths(text, self._separator)
-            if ((widths < self._last_named) & (sizes > widths)).any():
-                return None
-        padded = _may_be_padded(text, self._separator)
-        return frame.with_columns(_trimmed(pl.col(pl.String))) if padded else frame
+        if frame is None or frame[:, -1].has_nulls():
+            widths, sizes = block.widths[:count], block.sizes[:count]
+            uneven = (widths < self._last_named) | (widths > len(self._names))
+            odd = np.flatnonzero(uneven & (sizes > widths))
+            kept = np.ones(count, bool)
+            for part in np.split(odd, range(_ODD_ROWS, len(odd), _ODD_ROWS)):
+                kept[part] = [self._is_row(record) for record in block.records(part)]
+            if frame is None:
+                frame = self._read(text, block.separator, cut=True)
+            if not kept.all():
+                frame, lines = frame.filter(kept), lines[kept]
+        if _may_be_padded(text, block.separator):
+            frame = frame.with_columns(_trimmed(pl.col(pl.String)))
+        if len(self._names) > 1 and all(frame.null_count().row(0)):
+            filled = frame.select(pl.any_horizontal(pl.all().is_not_null()))[:, 0].to_numpy()
+            self._note_empty_rows(block, lines[~filled], lines[filled])
+            frame, lines = frame.filter(filled), lines[filled]
+        if self._notes and len(lines) and lines[-1] > self._notes[0].line:
+            raise self._misfit(self._notes[0])
+        return frame, lines
 
-    def _read_csv(self, text: bytes) -> pl.DataFrame | None:
-        fractions = self._compactor.fractions
-        schema = {
-            str(at): pl.Float64() if name in fractions else pl.String()
-            for at, name in enumerate(self._names)
-        }
-        # A header of our own keeps polars from judging the width, or the format, by the first row.
-        header = self._separator.join(f'"{name}"' for name in schema).encode() + b"\n"
-        try:
-            return pl.read_csv(
-                header + text, separator=self._separator, schema=schema, infer_schema_length=0
+    def _read(self, text: bytes, separator: str, *, cut: bool = False) -> pl.DataFrame:
+        if fractions := self._compactor.fractions:
+            dtypes = [pl.Float64() if name in fractions else pl.String() for name in self._names]
+            with suppress(pl.exceptions.PolarsError):
+                return parse(text, separator, dtypes, cut=cut)
+            fractions.clear()
+        return parse(text, separator, [pl.String()] * len(self._names), cut=cut)
+
+    def _note_empty_rows(self, block: Block, empty: Ints, filled: Ints) -> None:
+        """A row of bare separators among the others may be a case whose values are all missing."""
+        self._empty_rows += len(empty)
+        whole = block.widths[np.searchsorted(block.lines, empty)] > 1
+        if len(cases := empty[whole & (empty < filled.max(initial=0))]):
+            self._say_once(
+                "Rows whose cells are all empty are skipped, so later rows move up; the first is "
+                "on line {:,}. Match rows by an ID, not by position.",
+                int(cases[0]),
             )
-        except pl.exceptions.PolarsError:
-            if not fractions:
-                return None
-        fractions.clear()
-        return self._read_csv(text)
 
     def _is_row(self, record: Record) -> bool:
         """Whether ``record`` is data. A row that does not fit the columns is an error."""
@@ -161,34 +166,25 @@ class _Parser:
         if not fits and is_note(record, width):
             self._notes += [record][: len(self._notes) < 100]
             return False
-        if self._notes or not fits:
+        if not fits:
             raise self._misfit(self._notes[0] if self._notes else record)
         return True
 
     def _misfit(self, record: Record) -> InputError:
         width = len(self._names)
+        mark = "a space" if self._separator == WHITE_SPACE else repr(self._separator)
         cause = (
-            f"A cell that contains {self._separator!r} must be in quotes."
+            f"A cell that contains {mark} must be in quotes."
             if len(record.cells) > width
             else "The row may be cut short, or broken over two lines."
         )
         return InputError(
             f"Line {record.line:,} has {counted(len(record.cells), 'cell')}, but there are "
-            f"{counted(width, 'column')}. {cause} If the file is sound, check --separator and "
-            "--header."
+            f"{counted(width, 'column')}. {cause} If the file is sound, check "
+            f"{option('separator')} and {option('header')}."
         )
 
-    def _frame(self, records: list[Record]) -> pl.DataFrame:
-        width = len(self._names)
-        rows = [record.cells + [""] * (width - len(record.cells)) for record in records]
-        columns = {str(at): [row[at] or None for row in rows] for at in range(width)}
-        return pl.DataFrame(columns, dict.fromkeys(columns, pl.String))
-
     def _table(self, frame: pl.DataFrame, lines: Ints) -> Table:
-        if all(frame.null_count().row(0)):
-            filled = frame.select(pl.any_horizontal(pl.all().is_not_null()))[:, 0]
-            self._empty_rows += frame.height - int(filled.sum())
-            frame, lines = frame.filter(filled), lines[filled.to_numpy()]
         frame.columns = self._names
         if repeats := repeated_headers(frame, self._named):
             self._say_once(
@@ -198,7 +194,7 @@ class _Parser:
             kept = np.delete(np.arange(frame.height), repeats)
             frame, lines = frame[kept], lines[kept]
         notices, self._notices = tuple(self._notices), []
-        usual = "." if self._separator == "," else None
+        usual = "." if self._separator in (",", WHITE_SPACE) else None
         compact = self._compactor.compacted(frame)
         return Table(compact, notices=notices, lines=lines, unit="line", usual_decimal=usual)
 

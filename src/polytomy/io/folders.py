@@ -1,6 +1,7 @@
 """Read a folder of files as one table, in batches."""
 
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +10,7 @@ from urllib.parse import unquote
 
 import polars as pl
 
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io.names import listing
 from polytomy.io.options import ReadOptions
 from polytomy.io.reading import read_batches
@@ -17,7 +18,12 @@ from polytomy.io.table import Table
 from polytomy.progress import Progress, no_progress, part_of
 
 _JSON = (".jsonl", ".ndjson")
-_SUFFIXES = (".parquet", ".parq", ".pq", ".csv", ".tsv", *_JSON, ".libsvm", ".svm", ".npz", ".xlsx")
+_SUFFIXES = (
+    *(".parquet", ".parq", ".pq", ".csv", ".tsv", *_JSON, ".libsvm", ".svm", ".npz", ".xlsx"),
+    *(".arrow", ".feather", ".ipc", ".arff", ".dta", ".sav", ".sas7bdat", ".xpt", ".xls", ".ods"),
+)
+# Each keeps old versions of rows, and a log that says which are current.
+_LOGGED = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -32,13 +38,15 @@ def read_folder(
     progress: Progress = no_progress,
     **arguments: Any,
 ) -> Iterator[Table]:
-    """As ``read_batches``, for a file or for the tables anywhere in a folder, in order of name.
+    """As ``read_batches``, for a file or for the tables anywhere in a folder, in natural order.
 
     A subfolder called ``key=value`` gives its files' rows that column, as Spark and Hive mean it.
     """
     if not is_folder(location):
         yield from read_batches(location, options, progress=progress, **arguments)
         return
+    if options is not None and options.labels is not None:
+        raise InputError(f"{option('labels')} is for one file, and {location} is a folder.")
     folder = Path(location).expanduser()
     files, skipped = _files(folder, any_name=options is not None and options.format is not None)
     notices = (f"Skipped {listing(skipped)}: not named as a table is.",) if skipped else ()
@@ -53,6 +61,12 @@ def read_folder(
             yield table
 
 
+def holds(location: str, file: Path) -> bool:
+    """Whether ``file`` is one that reading this folder could take for a table."""
+    files, _ = _files(Path(location).expanduser(), any_name=True)
+    return any(other.exists() and file.samefile(other) for other in files)
+
+
 def _files(folder: Path, *, any_name: bool) -> tuple[list[Path], list[str]]:
     """The tables, and the names of the other files. Hidden files and markers are neither."""
 
@@ -64,9 +78,12 @@ def _files(folder: Path, *, any_name: bool) -> tuple[list[Path], list[str]]:
     for parent, subfolders, names in os.walk(folder, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in visited:
             raise InputError(f"{parent} is a second way to {real}. Remove that link.")
-        if "_delta_log" in subfolders:
+        kinds = [kind for log, kind in _LOGGED.items() if log in subfolders]
+        if "metadata" in subfolders and any(Path(parent, "metadata").glob("*.metadata.json")):
+            kinds.append("an Iceberg")
+        if kinds:
             raise InputError(
-                f"{parent} is a Delta table, whose files may hold deleted rows. Export it to "
+                f"{parent} is {kinds[0]} table, whose files may hold deleted rows. Export it to "
                 "plain Parquet."
             )
         visited.add(real)
@@ -76,9 +93,16 @@ def _files(folder: Path, *, any_name: bool) -> tuple[list[Path], list[str]]:
     if not tables:
         raise InputError(
             f"{folder} holds no file named as a table is, such as .parquet or .csv. "
-            "If its files have other names, give --format."
+            f"If its files have other names, give {option('format')}."
         )
-    return sorted(tables), sorted(str(f.relative_to(folder)) for f in set(found) - tables)
+    skipped = sorted(str(file.relative_to(folder)) for file in set(found) - tables)
+    return sorted(tables, key=_natural_order), skipped
+
+
+def _natural_order(file: Path) -> tuple[list[list[str | int]], Path]:
+    """``part.2`` comes before ``part.10``."""
+    runs = (enumerate(re.split("([0-9]+)", part)) for part in file.parts)
+    return [[int(run) if at % 2 else run for at, run in part] for part in runs], file
 
 
 def _is_hidden(name: str) -> bool:

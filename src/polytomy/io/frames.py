@@ -85,6 +85,9 @@ def _simplified(column: pl.Series) -> pl.Series:
         return column.dt.total_microseconds() / 1e6
     if dtype in (pl.Time, pl.Null):
         return column.cast(pl.String)
+    if isinstance(dtype, pl.Decimal) and not dtype.scale:  # as floats, long IDs would be equal
+        whole = column.cast(pl.Int64, strict=False)
+        return whole if whole.count() == column.count() else column.cast(pl.String)
     return column.cast(pl.Float64) if dtype.is_decimal() else column
 
 

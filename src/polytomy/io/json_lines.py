@@ -1,101 +1,145 @@
 """Read JSON Lines: one object on each line, whose keys are the columns."""
 
-import json
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from polytomy.errors import InputError
+from polytomy.arrays import Ints
+from polytomy.errors import InputError, option
 from polytomy.io import limits
-from polytomy.io.cells import as_text
+from polytomy.io.cells import as_text, first_row
 from polytomy.io.decoding import Lines
-from polytomy.io.frames import from_strings
-from polytomy.io.names import fold, tidy
+from polytomy.io.names import fold, quote, tidy
 from polytomy.io.table import Table
 
-
-class _Number(str):
-    """A JSON number as written, as opposed to a string that looks like one."""
-
-
-_decode = json.JSONDecoder(
-    parse_float=_Number, parse_int=_Number, parse_constant=_Number, strict=False
-).decode
+_STRING = r'"(?:[^"\\]|\\.)*"'
+# Python's json module writes NaN and Infinity, which JSON lacks; some programs leave tabs as is.
+_LENIENCIES = re.compile(r'"(?:[^"\\]++|\\.)*+"|NaN|-?Infinity|\d{39,}(?![.\deE])')
 
 
 def read_json_lines(lines: Lines) -> Iterator[Table]:
     """The batches of a file. A key that a row lacks is missing there."""
-    names = _Names()
+    known: dict[str, str] = {}
     for first_line, block in lines:
-        numbered = [
-            (n, text) for n, text in enumerate(block.splitlines(), first_line) if text.strip()
-        ]
-        columns: dict[str, list[str | None]] = {n: [None] * len(numbered) for n in names.known}
-        for row, (number, text) in enumerate(numbered):
-            for key, cell in _cells(text, number):
-                name = names.of(key, columns, row)
-                if name not in columns:
-                    columns[name] = [None] * len(numbered)
-                columns[name][row] = cell
-        if numbered and columns:
-            frame = pl.DataFrame({name: _column(cells) for name, cells in columns.items()})
-            places = np.array([number for number, _ in numbered])
+        rows = pl.Series(block.decode().split("\n")).str.strip_chars("\ufeff\x1e, \t")
+        places = (rows != "").arg_true().to_numpy().astype(np.int64) + first_line
+        if len(places):
+            columns = _merged(_parsed(rows.filter(rows != ""), places), known, len(places))
+            frame = pl.DataFrame(columns or None, height=len(places))
             yield Table(frame, notices=lines.new_notices(), lines=places, unit="line")
 
 
-def _column(cells: list[str | None]) -> pl.Series:
-    """Text; but fractions that are JSON numbers are floats, so that 1.234 is never in doubt."""
-    text = as_text(from_strings(cells))
-    numeric = all(cell is None or type(cell) is _Number for cell in cells)
-    if numeric and text.str.contains(".", literal=True).any():
-        return text.cast(pl.Float64, strict=False)
-    return text
+def _parsed(rows: pl.Series, places: Ints) -> list[pl.Series]:
+    for row in (rows.str.count_matches(r"[\[{]") > limits.NESTING).arg_true():
+        _check_depth(rows[row], places[row])
+    with suppress(pl.exceptions.PolarsError):
+        return _columns(rows)
+    rows = pl.Series([_LENIENCIES.sub(_as_json, row) for row in rows])
+    if (wrong := ~rows.str.json_path_match("$").str.starts_with("{").fill_null(False)).any():
+        row = first_row(wrong)
+        raise InputError(
+            f"Line {places[row]:,} is not a row of JSON Lines: {quote(rows[row])}. Each line must "
+            'hold one whole object, such as {"age": 31}. If this is another format, give '
+            f"{option('format')}."
+        )
+    with suppress(pl.exceptions.PolarsError):
+        return _columns(rows)
+    return _untyped(rows, "")
 
 
-class _Names:
-    """Column names for keys. Keys that differ only in case are one, unless a row has both."""
-
-    def __init__(self) -> None:
-        self.known: list[str] = []
-        self._by_key: dict[str, str] = {}
-        self._by_fold: dict[str, str] = {}
-
-    def of(self, key: str, columns: dict[str, list[str | None]], row: int) -> str:
-        if key not in self._by_key:
-            name = tidy(key.encode(errors="replace").decode()) or "column"
-            alike = self._by_fold.setdefault(fold(name), name)
-            if alike in columns and columns[alike][row] is None and len(alike) > 1:
-                name = alike
-            elif name not in columns:
-                self.known.append(name)
-            limits.check_columns(len(self._by_key))
-            self._by_key[key] = name
-        return self._by_key[key]
+def _check_depth(row: str, line: int) -> None:
+    """polars overflows its stack on deep nesting."""
+    marks = re.findall(r"[][{}]", _LENIENCIES.sub("", row))
+    if np.cumsum([0, *(1 if mark in "[{" else -1 for mark in marks)]).max() > limits.NESTING:
+        raise InputError(f"Line {line:,} is nested deeper than the limit of {limits.NESTING}.")
 
 
-def _cells(text: bytes, line: int) -> list[tuple[str, str | None]]:
-    try:
-        record = _decode(text.decode().strip("\ufeff\x1e, \t"))
-        if isinstance(record, dict):
-            return list(_flattened(record, ""))
-        problem = "it is not an object"
-    except json.JSONDecodeError as error:
-        problem = f"{error.msg.removesuffix(' at')} at character {error.pos + 1}"
-    except RecursionError:
-        problem = "it is nested too deeply"
-    raise InputError(
-        f"Line {line:,} is not a row of JSON Lines: {problem}. Each line must hold one whole "
-        'object, such as {"age": 31}. If this is another format, give --format.'
-    )
+def _as_json(match: re.Match[str]) -> str:
+    token = match[0]
+    if token[0] == '"':
+        return re.sub(r"[\0-\x1f]", lambda control: f"\\u{ord(control[0]):04x}", token)
+    is_fraction = match.string[match.start() - 1] == "."
+    return "null" if token == "NaN" else token if is_fraction else f'"{token}"'
 
 
-def _flattened(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | None]]:
-    for key, value in record.items():
-        if value is None or isinstance(value, str):
-            yield prefix + key, value
-        elif isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
+def _columns(rows: pl.Series) -> list[pl.Series]:
+    text = rows.str.join("\n").item().encode()
+    found = pl.scan_ndjson(text, infer_schema_length=None).collect_schema()
+    limits.check_columns(len(found))
+    # polars gives the keys in no fixed order. Mostly, the first row shows all of them.
+    for studied in (rows.head(1), rows):
+        rank = {key: at for at, key in enumerate(_keys(studied))}
+        if rank.keys() >= found.keys():
+            break
+    frame = pl.read_ndjson(text, schema=_wanted(found, rank))
+    return [leaf for column in frame for leaf in _flattened(column)]
+
+
+def _keys(rows: pl.Series) -> list[str]:
+    """The keys at any depth, in the order in which they first occur."""
+    strings = rows.str.extract_all(rf"{_STRING}\s*:?").explode().drop_nulls()
+    keys = strings.filter(strings.str.ends_with(":")).unique(maintain_order=True)
+    limits.check_columns(len(keys))
+    return list(keys.str.strip_suffix(":").str.json_decode(pl.String))
+
+
+def _wanted(found: Mapping[str, Any], rank: dict[str, int]) -> dict[str, Any]:
+    """Text, as in a CSV file; but fractions, so that 1.234 is never in doubt, and vectors."""
+    schema: dict[str, Any] = {}
+    for key in sorted(found, key=lambda key: (rank.get(key, len(rank)), key)):
+        dtype = found[key]
+        if isinstance(dtype, pl.Struct):
+            schema[key] = pl.Struct(_wanted(dtype.to_schema(), rank))
         else:
-            yield prefix + key, json.dumps(value, ensure_ascii=False)
+            is_vector = isinstance(dtype, pl.List) and dtype.inner.is_numeric()
+            schema[key] = dtype if is_vector or dtype.is_float() else pl.String
+    return schema
+
+
+def _flattened(column: pl.Series) -> Iterator[pl.Series]:
+    if not isinstance(column.dtype, pl.Struct):
+        yield column
+        return
+    for field in column.struct.unnest():
+        yield from _flattened(field.alias(f"{column.name}.{field.name}"))
+
+
+def _untyped(rows: pl.Series, prefix: str) -> list[pl.Series]:
+    """The columns as text, where a key holds a list or an object in only some of the rows."""
+    schema = dict.fromkeys(_keys(rows), pl.String)  # nested keys come out empty
+    frame = pl.read_ndjson(rows.str.join("\n").item().encode(), schema=schema or {"": pl.String})
+    columns = []
+    for column in filter(pl.Series.count, frame):
+        nested = column.str.json_path_match("$").str.starts_with("{").fill_null(False)
+        if nested.any():
+            columns += _untyped(column.set(~nested, "{}"), f"{prefix}{column.name}.")
+        if (plain := column.set(nested, None)).count():
+            columns.append(plain.alias(prefix + column.name))
+    return columns
+
+
+def _merged(columns: list[pl.Series], known: dict[str, str], height: int) -> list[pl.Series]:
+    """The columns of this batch and of those before, whose names for the keys are ``known``.
+
+    Keys that differ only in case are one column, unless a row has both.
+    """
+    merged = {name: pl.Series(dtype=pl.String).clear(height) for name in known.values()}
+    by_fold = {fold(name): name for name in reversed(merged)}
+    for column in columns:
+        cells = as_text(column) if column.dtype == pl.String else column
+        own = tidy(column.name) or "column"
+        name = known.get(column.name) or (by_fold.setdefault(fold(own), own) if own[1:] else own)
+        if name in merged and merged[name].count():
+            if name != own and (merged[name].is_not_null() & cells.is_not_null()).any():
+                name = own
+            elif merged[name].dtype == cells.dtype:
+                cells = cells.fill_null(merged[name])
+            else:
+                cells = as_text(cells).fill_null(as_text(merged[name]))
+        known[column.name], merged[name] = name, cells
+    limits.check_columns(len(merged))
+    return [cells.alias(name) for name, cells in merged.items()]

@@ -1,6 +1,7 @@
 """Where the table lies in a grid of cells: below titles and units, and above totals and notes."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
@@ -9,16 +10,18 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io import limits
 from polytomy.io.cells import MISSING_AMONG_NUMBERS, as_text
 from polytomy.io.names import fold, quote, unique_names
+from polytomy.io.options import ReadOptions
 from polytomy.io.table import Caution, Table
 
 ROWS_STUDIED = 200
 _MOST_TITLE_ROWS = 50
 _MOST_REPEATED_HEADERS = 10_000
 _NUMBER = re.compile(r"[-+−(]?[$€£₩]?[.,]?\d[\d.,'/: \xa0\u202f-]*([eE][-+]?\d+)?[)%]?")
+_SURVEY_MARK = re.compile(r'(Open-Ended )?Response$|\{"ImportId":')
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|합\s*계|총\s*계|총합계?|계):?", re.I)
 
 
@@ -43,24 +46,41 @@ class Layout:
     notices: list[str]
 
 
-def find_layout(records: list[Record], header: int | None, unit: str) -> Layout:
-    """The layout of a grid that begins with ``records``. ``header`` is the user's word on it."""
+def find_layout(
+    records: list[Record], options: ReadOptions, unit: str, *, rarely_named: bool = False
+) -> Layout:
+    """The layout of a grid that begins with ``records``.
+
+    In a kind of file that is ``rarely_named``, a first row that looks like data is taken as data.
+    """
     if not records:
         raise InputError("The file is empty.")
     limits.check_columns(max(len(record.cells) for record in records))
-    if header == 0:
+    header = options.header
+    guess = rarely_named and header is None and options.header_rows is None
+    if header == 0 or (guess and _is_data(records[0], records[1:])):
         names = [f"column_{position + 1}" for position in range(len(records[0].cells))]
-        return Layout(names, names, records[0].line, [])
-    at = _likely_header(records, unit) if header is None else _given_header(records, header, unit)
-    cells, body = records[at].cells, records[at + 1 :]
+        doubt = Caution(
+            f"{unit.title()} {records[0].line} looks like data, so the columns are called "
+            f"{names[0]} to {names[-1]}. Confirm it with {option('header', 0)}, or give "
+            f"{option('header', records[0].line)}."
+        )
+        return Layout(names, names, records[0].line if len(names) > 1 else 1, [doubt] * guess)
+    if header is not None:
+        at = _given_header(records, header, unit)
+    else:
+        at = _likely_header(records, unit, one_row=options.header_rows in (None, 1))
+    top, below = records[at], records[at + 1 :]
+    more = (options.header_rows or 1 + _further_header_rows(top, below)) - 1
+    cells, body = _joined_names(top, below[0]) if more and below else top.cells, below[more:]
     names, notices = unique_names(cells)
     if at and header is None:
-        notices.append(f"The column names are on {unit} {records[at].line}; above is skipped.")
-    if len(body) > 2 and _describes(body[0], body[1:]):
-        place = f"{unit.title()} {body[0].line}"
-        notices.append(Caution(f"{place} is skipped: it holds units, not values."))
-        body = body[1:]
+        notices.append(f"The column names are on {unit} {top.line}; above is skipped.")
+    if more and options.header_rows is None:
+        notices.append(_skipped_header(top, below[:more], unit))
     unnamed = [name for name, cell in zip(names, cells, strict=True) if not cell]
+    if len(names) == 1 and not more:  # in one column, an empty line is a missing value
+        return Layout(names, unnamed, top.line + top.cells[0].count("\n") + 1, notices)
     return Layout(names, unnamed, body[0].line if body else None, notices)
 
 
@@ -68,21 +88,81 @@ def _given_header(records: list[Record], header: int, unit: str) -> int:
     for at, record in enumerate(records):
         if record.line == header:
             return at
-    raise InputError(f"There are no column names on {unit} {header:,}. Check --header.")
+    raise InputError(f"There are no column names on {unit} {header:,}. Check {option('header')}.")
 
 
-def _likely_header(records: list[Record], unit: str) -> int:
+def _likely_header(records: list[Record], unit: str, *, one_row: bool) -> int:
     width = _table_width(records)
     at = 0
-    while at < min(_MOST_TITLE_ROWS, len(records) - 1) and _is_title(records, at, width):
+    while at < min(_MOST_TITLE_ROWS, len(records) - 1) and _is_title(records, at, width, one_row):
         at += 1
-    if _is_data(records[at], records[at + 1 :]):
-        above = f", --header {records[at - 1].line} if they are above it" if at else ""
+    record, below = records[at], records[at + 1 :]
+    if _is_data(record, below):
+        other = f", {option('header', records[at - 1].line)} if they are above it" if at else ""
+        if len(below) > 1 and _describes(below[0], below[1:]):
+            other += f", {option('header', below[0].line)} if they are below it"
         raise InputError(
-            f"{unit.title()} {records[at].line} looks like data, not column names. Pass --header 0 "
-            f"if the file has none{above}, or --header {records[at].line} if these are they."
+            f"{unit.title()} {record.line} looks like data, not column names. Pass "
+            f"{option('header', 0)} if the file has none{other}, or "
+            f"{option('header', record.line)} if these are they."
         )
     return at
+
+
+def _further_header_rows(top: Record, below: list[Record]) -> int:
+    """How many rows under the names hold units, or a survey's questions and choices."""
+    if len(below) < 3:
+        return 0
+    if _is_survey_row(below[1], below[2:]):
+        return 2
+    first, body = below[0], below[1:]
+    return int(
+        _describes(first, body) or _is_survey_row(first, body) or _explains(top, first, body)
+    )
+
+
+def _is_survey_row(record: Record, body: Sequence[Record]) -> bool:
+    """Whether ``record`` is marked as SurveyMonkey and Qualtrics mark a row of their headers."""
+    pairs = zip(record.cells, _columns(body, len(record.cells)), strict=True)
+    marked = [(cell, column) for cell, column in pairs if _SURVEY_MARK.match(cell)]
+    # With one such cell and no gap for the ID, "Response" may be a rare level.
+    enough = len(marked) > 1 or (marked and not record.cells[0])
+    return bool(enough) and not any(cell in column for cell, column in marked)
+
+
+def _explains(top: Record, record: Record, body: Sequence[Record]) -> bool:
+    """Whether ``record`` has words of its own over numbers and over each short list of levels."""
+    pairs = list(zip(record.cells, _columns(body, len(record.cells)), strict=True))
+    if len(body) < 10 or any(_is_number(cell) or cell in column for cell, column in pairs):
+        return False
+    worded = [column for cell, column in pairs if column and not _is_missing(cell)]
+    numeric = sum(map(_are_numbers, worded))
+    levelled = sum(not _are_numbers(c) and min(Counter(c).values()) > 1 for c in worded)
+    return record.filled >= top.filled and levelled + 2 * numeric >= 3
+
+
+def _joined_names(top: Record, second: Record) -> list[str]:
+    """A name that spans several columns is joined to the name under it in each."""
+    pairs = list(zip_longest(top.cells, second.cells[: len(top.cells)], fillvalue=""))
+    names, group = [], ""
+    for (cell, part), following in zip(pairs, [*pairs[1:], ("", "")], strict=True):
+        group = cell or group
+        spans = part and (not cell or (not following[0] and following[1]))
+        names.append(f"{group} {part}".strip() if spans else cell)
+    return names
+
+
+def _skipped_header(top: Record, rows: list[Record], unit: str) -> str:
+    first = rows[0]
+    place = f"{unit.title()} {first.line} is skipped: it holds"
+    if len(rows) > 1:
+        place = f"{unit.title()}s {first.line} and {rows[1].line} are skipped: they hold"
+    name, cell = next(pair for pair in zip_longest(top.cells, first.cells) if pair[1])
+    return Caution(
+        f"{place} units or more of the header, such as {quote(cell)} under {quote(name or '')}. "
+        f"Confirm it with {option('header_rows', len(rows) + 1)}; give {option('header_rows', 1)} "
+        f"if that is data, or {option('header', first.line)} if it is the names."
+    )
 
 
 def _table_width(records: list[Record]) -> int:
@@ -91,13 +171,15 @@ def _table_width(records: list[Record]) -> int:
     return sum(map(any, zip_longest(*later, fillvalue="")))
 
 
-def _is_title(records: list[Record], at: int, width: int) -> bool:
+def _is_title(records: list[Record], at: int, width: int, one_row: bool) -> bool:
     record, below = records[at], records[at + 1 :]
     if record.cells[0].startswith("#") and not below[0].cells[0].startswith("#"):
         if len(record.cells) != len(below[0].cells):
             return True
     elif record.cells[0].startswith("# ") and len(below) > 1:
         return not all(other.cells[0].startswith("#") for other in below)
+    if record.filled > 1 and (not one_row or _is_survey_row(below[0], below[1:])):
+        return False
     # A data frame's index leaves its column unnamed.
     filled = record.filled + (not record.cells[0] and all(record.cells[1:]))
     if filled < width and filled <= max(2, width / 2):

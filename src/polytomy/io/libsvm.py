@@ -6,9 +6,9 @@ import numpy as np
 import polars as pl
 
 from polytomy.arrays import Ints
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io import limits, sparse_rows
-from polytomy.io.cells import first_row
+from polytomy.io.cells import as_text, first_row
 from polytomy.io.decoding import Lines
 from polytomy.io.names import quote
 from polytomy.io.table import Table
@@ -29,7 +29,7 @@ def read_libsvm(lines: Lines, index_base: int | None) -> Iterator[Table]:
 
 
 def _parsed(text: pl.Series, lines: Ints, index_base: int | None) -> pl.DataFrame:
-    labels = text.str.extract(r"^([^\s:]+)(?:\s|$)").alias(TARGET)
+    labels = _labels(text.str.extract(r"^([^\s:]+)(?:\s|$)").alias(TARGET), lines)
     features = text.str.replace(r"^([^\s:]+(\s+|$))?(qid:\S+)?", "").str.extract_all(r"\S+")
     lengths = features.list.len().to_numpy()
     tokens = features.explode(empty_as_null=False)
@@ -43,9 +43,9 @@ def _parsed(text: pl.Series, lines: Ints, index_base: int | None) -> pl.DataFram
             at = first_row(wrong)
             raise InputError(f"{quote(tokens[at])} on line {token_lines[at]:,} {problem}.")
 
-    form = "is not index:value with a finite value. If this is not libsvm, give --format"
+    form = f"is not index:value with a finite value. If this is not libsvm, give {option('format')}"
     check((indices >= 0) & values.is_finite(), form)
-    check(indices >= (index_base or 0), "has the index 0. Check --index-base")
+    check(indices >= (index_base or 0), f"has the index 0. Check {option('index_base')}")
     limit = limits.SPARSE_FEATURES
     check(indices <= limit, f"is beyond the limit of {limit:,} features")
     keys = indices + token_lines * (limit + 1)
@@ -56,3 +56,16 @@ def _parsed(text: pl.Series, lines: Ints, index_base: int | None) -> pl.DataFram
     return pl.DataFrame(
         [labels, sparse_rows.packed(lengths, positions, values.to_numpy(), position)]
     )
+
+
+def _labels(written: pl.Series, lines: Ints) -> pl.Series:
+    """A label is a number in this format, so ``+1``, ``1`` and ``1.0`` are one class."""
+    if (several := written.str.contains(",", literal=True)).any():
+        row = first_row(several)
+        raise InputError(
+            f"Line {lines[row]:,} has the labels {quote(written[row])}, so the file is multilabel. "
+            "polytomy predicts one class a row: keep one label, or fit a model for each."
+        )
+    numbers = written.cast(pl.Float64, strict=False)
+    exact = (numbers.abs() < 2**53).fill_null(False)
+    return as_text(numbers).replace("-0", "0").zip_with(exact, written)

@@ -1,12 +1,22 @@
 """What a user can say about a file, for when its content does not say it."""
 
 import codecs
+import os
 from dataclasses import dataclass
+from typing import Literal, get_args
 
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 
-FORMATS = ("csv", "parquet", "xlsx", "jsonl", "libsvm", "npz")
+Format = Literal[
+    "csv", "parquet", "arrow", "xlsx", "xls", "ods", "jsonl", "libsvm", "npz", "npy", "arff",
+    "stata", "spss", "sas",
+]  # fmt: skip
+FORMATS: tuple[str, ...] = get_args(Format)
+LAYOUT_OPTIONS = ("format", "separator", "encoding", "header", "header_rows", "sheet")
 DATE_ORDERS = ("dmy", "mdy", "ymd")
+WHITE_SPACE = "whitespace"
+"""The separator that is any run of spaces and tabs."""
+
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "space": " "}
 
 
@@ -23,6 +33,8 @@ class ReadOptions:
     date_order: str | None = None
     missing: tuple[str, ...] | None = None
     index_base: int | None = None
+    header_rows: int | None = None
+    labels: str | os.PathLike[str] | None = None
 
     def __post_init__(self) -> None:
         _check_choice("format", self.format, FORMATS)
@@ -34,8 +46,14 @@ class ReadOptions:
                 "header must be the line of the column names, counted from 1, or 0 for a file "
                 f"without them; got {self.header!r}."
             )
-        if self.separator is not None:
-            object.__setattr__(self, "separator", _separator(self.separator))
+        rows = self.header_rows
+        if rows is not None and (type(rows) is not int or rows < 1 or self.header == 0):
+            raise InputError(
+                f"{option('header_rows', rows)} must count the rows of a header, from its names "
+                "down: 1 or more."
+            )
+        if self.separator not in (None, WHITE_SPACE):
+            object.__setattr__(self, "separator", _separator(str(self.separator)))
         if self.encoding is not None:
             _check_encoding(self.encoding)
         if self.missing is not None:
@@ -43,15 +61,17 @@ class ReadOptions:
             object.__setattr__(self, "missing", tuple(str(s).strip() for s in spellings))
 
 
-def _check_choice(option: str, value: object, choices: tuple[object, ...]) -> None:
+def _check_choice(name: str, value: object, choices: tuple[object, ...]) -> None:
     if value is not None and value not in choices:
-        raise InputError(f"{option} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
 def _separator(given: str) -> str:
     separator = _SEPARATOR_NAMES.get(given, given)
     if len(separator) != 1 or not separator.isascii() or separator in '"\r\n':
-        raise InputError(f"separator must be one ASCII character, or 'tab'; got {given!r}.")
+        raise InputError(
+            f"separator must be one ASCII character, 'tab' or 'whitespace'; got {given!r}."
+        )
     return separator
 
 

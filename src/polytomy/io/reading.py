@@ -2,24 +2,28 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from typing import IO
 
 import numpy as np
 import polars as pl
 
-from polytomy.errors import InputError
+from polytomy.errors import InputError, option
 from polytomy.io import limits
 from polytomy.io.cells import as_text, first_row
+from polytomy.io.columnar import read_columnar
 from polytomy.io.decoding import Lines
 from polytomy.io.delimited import read_delimited
+from polytomy.io.formats import format_of
 from polytomy.io.json_lines import read_json_lines
 from polytomy.io.layout import without_totals
 from polytomy.io.libsvm import read_libsvm
-from polytomy.io.npz import read_npz
+from polytomy.io.names import counted
+from polytomy.io.numpy_files import TARGET, read_npy, read_npz
 from polytomy.io.options import ReadOptions
-from polytomy.io.parquet import read_parquet
-from polytomy.io.source import Location, Source, format_of, name_of, opened
+from polytomy.io.sheets import read_sheet
+from polytomy.io.source import Location, Source, name_of, opened
+from polytomy.io.statistical import read_arff, read_statistical
 from polytomy.io.table import Table
-from polytomy.io.xlsx import read_xlsx
 from polytomy.progress import Progress, no_progress
 
 BATCH_BYTES = 8 * 2**20
@@ -53,7 +57,8 @@ def read_batches(
 ) -> Iterator[Table]:
     """A file's rows in order, in one batch or more, each from about ``batch_bytes`` of text.
 
-    ``as_written`` is as for ``read``. Memory is bounded, except for xlsx and npz.
+    ``as_written`` is as for ``read``. Memory is bounded for CSV, JSON Lines, libsvm, Parquet and
+    Arrow files; the others are loaded whole.
     """
     reader = _Reader(options or ReadOptions(), as_written, batch_bytes, progress, whole=False)
     return reader.batches(source)
@@ -87,20 +92,21 @@ class _Reader:
             raise InputError(f"{name}: {error}") from error.__cause__
 
     def _tables(self, source: Source) -> Iterator[Table]:
-        format_name = self._options.format or format_of(source)
-        if format_name in ("csv", "jsonl", "libsvm"):
+        format_name = self._options.format or format_of(source, self._options.encoding)
+        if self._options.labels is not None and format_name not in ("npy", "npz"):
+            raise InputError(f"{option('labels')} is for npy and npz, and this is {format_name}.")
+        if format_name in ("csv", "jsonl", "libsvm", "arff"):
             for table in self._text_tables(source, format_name):
                 self._progress(source.share_read)
                 yield table
             return
         with source.seekable() as file:
-            if format_name == "parquet":
-                yield from read_parquet(file, self._batch_cells, self._progress)
-            elif format_name == "npz":
-                yield from self._cut(read_npz(file, self._as_written or ()))
+            if format_name in ("parquet", "arrow"):
+                yield from read_columnar(
+                    file, format_name, self._as_written or (), self._batch_cells, self._progress
+                )
             else:
-                table, self.unnamed = read_xlsx(file, self._options)
-                yield from self._cut(next(without_totals(iter([table]))))
+                yield from self._cut(self._whole_table(file, source.name, format_name))
 
     def _text_tables(self, source: Source, format_name: str) -> Iterator[Table]:
         lines = Lines(source, self._options.encoding, self._batch_bytes)
@@ -108,8 +114,21 @@ class _Reader:
             return read_json_lines(lines)
         if format_name == "libsvm":
             return read_libsvm(lines, self._options.index_base)
+        if format_name == "arff":
+            return self._cut(read_arff(lines))
         tables, self.unnamed = read_delimited(lines, self._options, self._as_written)
         return tables
+
+    def _whole_table(self, file: IO[bytes], name: str, format_name: str) -> Table:
+        if format_name in ("npy", "npz"):
+            table = (
+                read_npy(file) if format_name == "npy" else read_npz(file, self._as_written or ())
+            )
+            return table if self._options.labels is None else _labelled(table, self._options.labels)
+        if format_name in ("stata", "spss", "sas"):
+            return read_statistical(file, name, format_name, self._options)
+        table, self.unnamed = read_sheet(file, format_name, self._options)
+        return next(without_totals(iter([table])))
 
     def _cut(self, table: Table) -> Iterator[Table]:
         if self._batch_cells is None or not table.n_rows:
@@ -120,6 +139,22 @@ class _Reader:
             batch = table.take(np.arange(start, min(start + step, table.n_rows)))
             self._progress(start / table.n_rows)
             yield replace(batch, notices=()) if start else batch
+
+
+def _labelled(table: Table, location: Location) -> Table:
+    """``table`` with a second file's one column, which may have a name, as its labels."""
+    found = read(location, ReadOptions(header=0)).frame
+    surplus = found.height - table.n_rows
+    # A first line is the column's name if it is no label further down.
+    is_named = surplus == 1 and found.dtypes == [pl.String] and found[:, 0].is_unique()[0]
+    if found.width != 1 or surplus != is_named:
+        raise InputError(
+            f"{name_of(location)} has {counted(found.height, 'row')} and "
+            f"{counted(found.width, 'column')}. {option('labels')} needs one label for each of the "
+            f"{table.n_rows:,} rows."
+        )
+    labels = found[surplus:, 0].alias(TARGET)
+    return replace(table, frame=table.frame.with_columns(labels), default_target=TARGET)
 
 
 def _check_cell_sizes(table: Table) -> None:
@@ -136,7 +171,8 @@ def joined(tables: list[Table]) -> Table:
         return tables[0]
     notices = tuple(notice for table in tables for notice in table.notices)
     lines = np.concatenate([table.lines for table in tables if table.lines is not None])
-    columns = [_joined_column(name, tables) for name in tables[-1].columns]
+    names = dict.fromkeys(name for table in reversed(tables) for name in table.columns)
+    columns = [_joined_column(name, tables) for name in names]
     return replace(tables[0], frame=pl.DataFrame(columns), notices=notices, lines=lines)
 
 
@@ -145,8 +181,31 @@ def _joined_column(name: str, tables: list[Table]) -> pl.Series:
     blank = pl.Series(name, dtype=pl.String)
     found = [(table.frame.get_column(name, default=None), table.n_rows) for table in tables]
     pieces = [blank.clear(rows) if piece is None else piece for piece, rows in found]
-    dtypes = {piece.dtype for piece in pieces if piece.count()}
-    if pl.String in dtypes:
-        return pl.concat([p if p.dtype == pl.String else as_text(p) for p in pieces])
-    dtype = pl.Float64() if len(dtypes) > 1 else next(iter(dtypes), pieces[0].dtype)
-    return pl.concat([piece.cast(dtype) for piece in pieces])
+    dtypes = {piece.dtype for piece in pieces if piece.count()} or {pieces[0].dtype}
+    if len(dtypes) == 1:
+        return pl.concat([piece.cast(next(iter(dtypes))) for piece in pieces])
+    for family in (_is_number, _is_time, _is_vector):
+        if all(map(family, dtypes)):
+            return _relaxed([p if p.count() else pl.Series(name).clear(len(p)) for p in pieces])
+    text = pl.concat([p if p.dtype == pl.String else as_text(p) for p in pieces])
+    return (
+        text.cast(pl.Categorical) if all(d in (pl.Enum, pl.Categorical) for d in dtypes) else text
+    )
+
+
+def _is_number(dtype: pl.DataType) -> bool:
+    return dtype.is_numeric() or dtype == pl.Boolean
+
+
+def _is_time(dtype: pl.DataType) -> bool:
+    return dtype == pl.Date or (isinstance(dtype, pl.Datetime) and dtype.time_zone is None)
+
+
+def _is_vector(dtype: pl.DataType) -> bool:
+    return isinstance(dtype, pl.List | pl.Array) and dtype.inner.is_numeric()
+
+
+def _relaxed(pieces: list[pl.Series]) -> pl.Series:
+    """The pieces end to end, in the narrowest type that holds them all."""
+    lists = [piece.arr.to_list() if piece.dtype == pl.Array else piece for piece in pieces]
+    return pl.concat([piece.to_frame() for piece in lists], how="vertical_relaxed").to_series()

@@ -1,114 +1,143 @@
-"""Cut delimited text into records: quickly where its quotes are regular, else as Python does."""
+"""Where the records of delimited text begin and end. Their cells are parsed by polars."""
 
-import csv
 import re
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+import polars as pl
 
 from polytomy.arrays import Ints
 from polytomy.errors import InputError
 from polytomy.io import limits
 from polytomy.io.cells import PADDING
-from polytomy.io.decoding import count_lines
 from polytomy.io.layout import Record
+from polytomy.io.options import WHITE_SPACE
 
 _QUOTE, _LINE_FEED = ord('"'), ord("\n")
+_QUOTED = rb'"((?:[^"]++|"")*+)"'
 
 
-class Shape(NamedTuple):
-    """Where the complete records of a block end, and the line of each, from 0."""
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Lines whose quotes all open or close a cell, the first of which is line number ``line``.
 
-    ends: Ints
+    Record ``i`` is ``text[bounds[i]:bounds[i + 1]]``, and starts on ``lines[i]``. What follows the
+    last is unfinished, and ``lines[-1]`` is its line.
+    """
+
+    text: bytes
+    separator: str
+    bounds: Ints
     lines: Ints
     quotes: Ints
 
-    def widths(self, block: bytes, separator: str) -> Ints:
-        """The number of cells in each record."""
-        marks = np.flatnonzero(np.frombuffer(block, np.uint8) == ord(separator))
-        return np.diff(np.searchsorted(_outside(marks, self.quotes), self.ends), prepend=0) + 1
+    @classmethod
+    def of(cls, text: bytes, separator: str, line: int) -> "Block":
+        if separator == WHITE_SPACE:
+            text, separator = _single_spaces(text), " "
+        quotes = _positions(text, _QUOTE)
+        if not _are_regular(text, quotes, separator):
+            text = _requoted(text, separator, line)
+            quotes = _positions(text, _QUOTE)
+        feeds = _positions(text, _LINE_FEED)
+        bounds = np.concatenate([[0], _outside(feeds, quotes) + 1])
+        return cls(text, separator, bounds, np.searchsorted(feeds, bounds) + line, quotes)
 
+    @cached_property
+    def sizes(self) -> Ints:
+        """The bytes of each record."""
+        return np.diff(self.bounds)
 
-def regular_shape(block: bytes, separator: str) -> Shape | None:
-    """The shape of ``block``, unless it has a quote that neither opens nor closes a cell."""
-    text = np.frombuffer(block, np.uint8)
-    feeds = np.flatnonzero(text == _LINE_FEED)
-    if b'"' not in block:
-        return Shape(feeds + 1, np.arange(len(feeds)), feeds[:0])
-    quotes = np.flatnonzero(text == _QUOTE)
-    # A block ends with a line feed, so index -1 serves for the byte before the first.
-    beside = np.concatenate([text[quotes[::2] - 1], text[quotes[1::2] + 1]])
-    if not np.isin(beside, [_QUOTE, _LINE_FEED, ord(separator)]).all():
+    @cached_property
+    def widths(self) -> Ints:
+        """The cells of each record."""
+        marks = _outside(_positions(self.text, ord(self.separator)), self.quotes)
+        return np.diff(np.searchsorted(marks, self.bounds)) + 1
+
+    def records(self, which: Ints) -> list[Record]:
+        """The records at these positions, each with as many cells as it has."""
+        if not len(which):
+            return []
+        widths = self.widths[which]
+        limits.check_columns(width := int(widths.max()))
+        text = b"".join(self.text[self.bounds[at] : self.bounds[at + 1]] for at in which)
+        rows = parse(text, self.separator, [pl.String()] * width).iter_rows()
+        return [
+            Record(int(line), [(cell or "").strip(PADDING) for cell in row[:count]])
+            for line, row, count in zip(self.lines[which], rows, widths, strict=True)
+        ]
+
+    def swallowing_line(self, width: int) -> int | None:
+        """The first record of several lines that are each a whole row, if quotes are ignored."""
+        mark = self.separator.encode()
+        for at in np.flatnonzero(np.diff(self.lines) > 1) if width > 1 else ():
+            lines = self.text[self.bounds[at] : self.bounds[at + 1]].split(b"\n")
+            # A cell that begins or ends with a line break leaves its quote alone on that side.
+            rows = [row for row in lines if row.strip(mark + b" ")]
+            lone = rows[0].endswith(b'"') or rows[-1].lstrip().startswith(b'"')
+            if not lone and all(row.count(mark) == width - 1 for row in rows):
+                return int(self.lines[at])
         return None
-    ends = _outside(feeds, quotes) + 1
-    return Shape(ends, np.searchsorted(feeds, np.concatenate([[0], ends])[:-1]), quotes)
+
+
+def parse(
+    text: bytes, separator: str, dtypes: Sequence[pl.DataType], *, cut: bool = False
+) -> pl.DataFrame:
+    """A row for each record. A short one is padded; a long one is ``cut``, or is polars' error."""
+    schema = {str(at): dtype for at, dtype in enumerate(dtypes)}
+    # A header of our own keeps polars from judging the width, or the format, by the first row.
+    header = separator.join(f'"{name}"' for name in schema).encode() + b"\n"
+    return pl.read_csv(
+        header + text,
+        separator=separator,
+        schema=schema,
+        infer_schema_length=0,
+        truncate_ragged_lines=cut,
+    )
+
+
+def _positions(text: bytes, byte: int) -> Ints:
+    if byte not in text:
+        return np.zeros(0, np.int64)
+    return np.flatnonzero(np.frombuffer(text, np.uint8) == byte)
 
 
 def _outside(positions: Ints, quotes: Ints) -> Ints:
     return positions[np.searchsorted(quotes, positions) % 2 == 0] if len(quotes) else positions
 
 
-class Records:
-    """The records of a block, empty ones too. Afterwards, ``rest`` is an unfinished last one."""
-
-    def __init__(self, block: bytes, first_line: int, separator: str) -> None:
-        self._lines = block.splitlines(keepends=True)
-        self._first_line, self._separator = first_line, separator
-        self._done = 0
-        self._exhausted = False
-
-    @property
-    def rest(self) -> bytes:
-        return b"".join(self._lines[self._done :])
-
-    def __iter__(self) -> Iterator[Record]:
-        # The csv module's limit is one for the whole process, so it is only ever raised.
-        csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_CHARACTERS))
-        reader = csv.reader(self._text(), delimiter=self._separator, skipinitialspace=True)
-        try:
-            for cells in reader:
-                if self._exhausted:
-                    return
-                line = self._first_line + self._done
-                if reader.line_num > self._done + 1:
-                    self._check_quotes(self._lines[self._done : reader.line_num], line)
-                self._done = reader.line_num
-                yield Record(line, [cell.strip(PADDING) for cell in cells])
-        except csv.Error as error:
-            raise limits.cell_too_long(f"line {self._first_line + self._done:,}") from error
-
-    def _text(self) -> Iterator[str]:
-        yield from map(bytes.decode, self._lines)
-        self._exhausted = True
-
-    def _check_quotes(self, lines: list[bytes], first_line: int) -> None:
-        """A stray quote must not swallow the rows up to the next one."""
-        unpadded = (re.sub(r'" +', '"', line.decode()) for line in lines)
-        try:
-            list(
-                csv.reader(unpadded, delimiter=self._separator, skipinitialspace=True, strict=True)
-            )
-        except csv.Error as error:
-            raise unclosed_quote(first_line) from error
+def _are_regular(text: bytes, quotes: Ints, separator: str) -> bool:
+    # A block ends with a line feed, so index -1 serves for the byte before the first.
+    beside = np.frombuffer(text, np.uint8)[np.concatenate([quotes[::2] - 1, quotes[1::2] + 1])]
+    return bool(np.isin(beside, [_QUOTE, _LINE_FEED, ord(separator)]).all())
 
 
-def swallowing_row(block: bytes, line: int, starts: Ints, separator: str, width: int) -> int | None:
-    """The first record of several lines that are each a whole row, if its quotes are ignored.
+def _requoted(text: bytes, separator: str, line: int) -> bytes:
+    """``text`` with cells such as ``5" nail`` and ``"a" `` quoted as RFC 4180 and polars ask."""
+    stop = re.escape(separator.encode()) + rb"\n"
+    pad = b"" if separator == " " else b" *+"
+    cell = rb'(?<![^%b])(?:%b(?:%b|(".*))|(?=[^%b"]*+"))([^%b]*)' % (stop, pad, _QUOTED, stop, stop)
 
-    ``block`` begins on ``line``, and its records on the lines ``starts``.
-    """
-    if width < 2 or b'"' not in block or not len(starts):
-        return None
-    bounds = np.append(starts - line, count_lines(block))
-    long = np.flatnonzero(np.diff(bounds) > 1)
-    texts, mark = block.split(b"\n") if len(long) else [], separator.encode()
-    for at in long:
-        rows = [text for text in texts[bounds[at] : bounds[at + 1]] if text.strip(mark + b" ")]
-        opens = len(rows) > 1 and rows[0].count(b'"') % 2
-        if opens and all(row.count(mark) == width - 1 for row in rows):
-            return int(starts[at])
-    return None
+    def mended(match: re.Match[bytes]) -> bytes:
+        quoted, unfinished, bare = match.groups(b"")
+        if unfinished:
+            return unfinished
+        if b"\n" in quoted and bare.strip():  # a stray quote has met the next cell's
+            raise unclosed_quote(line + text.count(b"\n", 0, match.start()))
+        return b'"%b%b"' % (quoted, bare.replace(b'"', b'""'))
+
+    return re.sub(cell, mended, text, flags=re.S)
+
+
+def _single_spaces(text: bytes) -> bytes:
+    """One space between cells, and none around them."""
+    parts = re.split(rb'((?<!\S)"(?:[^"]++|"")*+"?)', text) if b'"' in text else [text]
+    for at in range(0, len(parts), 2):
+        spaced = re.sub(rb"  +", b" ", parts[at].replace(b"\t", b" "))
+        parts[at] = spaced.replace(b" \n", b"\n").replace(b"\n ", b"\n")
+    return b"".join(parts).lstrip(b" ")
 
 
 def unclosed_quote(line: int) -> InputError:

@@ -1,15 +1,14 @@
-"""The bytes of a file, a pipe or a stream, unpacked if gzipped; and which format they are in."""
+"""The bytes of a file, a pipe or a stream, unpacked if gzipped."""
 
 import gzip
 import io
 import os
-import re
 import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import PurePath
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import IO, Any, TypeAlias
 
 from polytomy.errors import InputError
@@ -19,30 +18,16 @@ Location: TypeAlias = str | os.PathLike[str] | IO[bytes]
 """A path, ``"-"`` for standard input, or a file opened in binary mode."""
 
 _HEAD = 2**16
-_BY_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv", ".tab"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".libsvm", ".svm", ".svmlight"), "libsvm"),
-}
-_UNSUPPORTED = {
-    rb"\xd0\xcf\x11\xe0": "an old or password-protected Excel file. Save it as plain xlsx or CSV",
-    rb"BZh[1-9]1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|\x1f\x8b": "compressed. Unpack it first",
-    rb"ARROW1|SQLite format|%PDF-|\x89PNG|\x89HDF|\x93NUMPY|<stata_dta|\$FL2|\x80[\x02-\x05]": (
-        "not in a format that polytomy reads: CSV, Parquet, xlsx, JSON Lines, libsvm or npz"
-    ),
-    rb"(?i)\s*<(\?xml|!doctype|html|table)": "a web page or XML. Save it as xlsx or CSV",
-}
-_LIBSVM_ROW = re.compile(r"([^\s:;\"]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\deE]+([ \t]+\d+:|\s*(#|$))")
 
 
 class _Counting:
     """A stream that knows how much was read from it, and whose start can be read twice."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: Any, head: int = _HEAD) -> None:
         self._stream = stream
         self._unread = b""
         self.count = 0
-        self.head = self.read(_HEAD)
+        self.head = self.read(head)
         self._unread, self.count = self.head, 0
 
     def read(self, size: int) -> bytes:
@@ -68,12 +53,22 @@ class Source:
         self._packed = _Counting(file)
         self._gzipped = self._packed.head.startswith(b"\x1f\x8b")
         with _gzip_errors():
+            if self._gzipped:
+                enough = limits.UNPACKED_FREELY // limits.UNPACKED_RATIO
+                self._packed = _Counting(self._packed, max(_HEAD, enough))
+                _check_start(self._packed.head)
             unpack = gzip.GzipFile(fileobj=self._packed) if self._gzipped else None  # type: ignore[call-overload]
             self._plain = self._packed if unpack is None else _Counting(unpack)
 
     @property
     def head(self) -> bytes:
         return self._plain.head
+
+    @cached_property
+    def is_wide_text(self) -> bool:
+        """Whether text is UTF-16 or UTF-32: each digit, separator and line end has a zero byte."""
+        head = self.head.rstrip(b"\0")
+        return head.startswith((b"\xff\xfe", b"\xfe\xff")) or head.count(0) > len(head) / 20
 
     @property
     def share_read(self) -> float:
@@ -123,32 +118,12 @@ def opened(location: Location) -> Iterator[Source]:
             yield Source(file, name)
 
 
-def format_of(source: Source) -> str:
-    """The format that the first bytes show; for text, the one that the name or first row does."""
-    head = source.head
-    if head.startswith(b"PAR1\x15"):
-        return "parquet"
-    if head.startswith(b"PK\x03\x04"):
-        first_member = head[30 : 30 + int.from_bytes(head[26:28], "little")]
-        return "npz" if first_member.endswith(b".npy") else "xlsx"
-    for signature, what in _UNSUPPORTED.items():
-        if re.match(signature, head):
-            raise InputError(f"The file is {what}.")
-    suffix = PurePath(source.name.lower().removesuffix(".gz")).suffix
-    if head.startswith(b"PAR1") and suffix not in _BY_SUFFIX:
-        return "parquet"
-    return _BY_SUFFIX.get(suffix) or _text_format(head)
-
-
-def _text_format(head: bytes) -> str:
-    text = head.replace(b"\0", b"").decode("ascii", errors="ignore")
-    rows = [line for line in map(str.strip, text.splitlines()) if line and line[0] != "#"]
-    if rows and re.match(r'\[?\s*\{\s*("|\}|$)|\[$', rows[0]):
-        return "jsonl"
-    # A libsvm row whose features are all 0 is a bare label.
-    spaced = [row for row in rows if " " in row or "\t" in row or ":" in row]
-    first_is_row = bool(rows) and (":" in rows[0] or re.fullmatch(r"[-+.\d]+", rows[0]))
-    return "libsvm" if first_is_row and spaced and _LIBSVM_ROW.match(spaced[0]) else "csv"
+def _check_start(packed: bytes) -> None:
+    """Refuse a gzip file that unpacks past the limit before its rows are parsed and held."""
+    start = io.BytesIO(packed)
+    with suppress(EOFError, gzip.BadGzipFile), gzip.GzipFile(fileobj=start) as plain:
+        while plain.read(2**20):
+            limits.check_unpacked(plain.tell(), start.tell())
 
 
 def _size(file: IO[bytes]) -> int:

@@ -1,5 +1,6 @@
 """A table whose cells are not yet interpreted, and where it came from."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -40,6 +41,9 @@ class Table:
         The width of the sparse matrix, in a format that states it.
     named : bool
         Whether the names are the user's own; a plain array has none.
+    variable_labels : mapping
+        What a Stata, SPSS or SAS file says that each column is. A declared order of levels is
+        in the frame, as a ``polars.Enum``.
     """
 
     frame: pl.DataFrame
@@ -52,6 +56,7 @@ class Table:
     default_target: str | None = None
     sparse_width: int | None = None
     named: bool = True
+    variable_labels: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def n_rows(self) -> int:

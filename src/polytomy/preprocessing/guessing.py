@@ -22,7 +22,7 @@ _ID_WORDS = re.compile(
     r"(^|\W)(id|uuid|guid|key|no|nr|idx|index|row|unnamed: 0)\.?$|번호$|순번|연번"
 )
 _ENDS_IN_ID = re.compile(r"(?<!a)(?<!b)(?<!ac)(?<!l)(?<!lip)(?<!u)(?<!gr)(?<!m)(?<!o)id$")
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "holdout"}
+SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev", "holdout"}
 _PLAIN = r"^[0-9.]+$"
 _DAY_NUMBER = r"^([0-9]{5}(\.[0-9]+)?|(19|20)[0-9]{6,12})$"
 _PADDED_CODE = r"^0[0-9]+$"
@@ -150,12 +150,27 @@ def is_text(cells: pl.Series) -> bool:
     return spaced >= 4 or (spaced >= 1.8 and words.n_unique() < len(words) / 2)
 
 
-def is_split(cells: pl.Series) -> bool:
-    """Whether cells, none of them null, only say which rows are for training and for testing."""
-    if cells.is_empty() or cells[0].lower() not in _SPLITS:
+def is_split(column: pl.Series) -> bool:
+    """Whether a column of words only says which rows are for training and for testing."""
+    cells = column.drop_nulls() if column.has_nulls() else column
+    if cells.is_empty() or cells[0].strip().lower() not in SPLITS:
         return False
-    words = set(cells.unique().head(10).str.to_lowercase())
-    return len(words) > 1 and words <= _SPLITS and bool(words & {"train", "training"})
+    words = set(present(cells.unique().head(10), None).str.to_lowercase())
+    return len(words) > 1 and words <= SPLITS and bool(words & {"train", "training"})
+
+
+def is_frame_index(column: pl.Series, names: Sequence[str]) -> bool:
+    """Whether ``column`` is the row labels that pandas or R saved beside the columns ``names``."""
+    if re.fullmatch(r"__index_level_\d+__", column.name):
+        return not column.dtype.is_temporal()
+    # Where other columns lack names too, the file has no header.
+    if column.name not in ("column_1", "Unnamed: 0") or len(names) < 2:
+        return False
+    if {"column_2", "column_3"} & set(names) or column.has_nulls():
+        return False
+    cells = as_text(_sample(column))
+    # Frames that were joined end to end repeat their labels, but only a few times.
+    return cells.str.contains("^[0-9]+$").all() and cells.n_unique() > len(cells) / 4
 
 
 def is_text_id(cells: pl.Series) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from polytomy.arrays import Floats
-from polytomy.errors import InputError, option
+from polytomy.errors import InputError, on_command_line, option
 from polytomy.io.cells import as_text
 from polytomy.io.names import counted, find_columns, listing, quote
 from polytomy.io.table import Table
@@ -194,6 +194,8 @@ def _plan(
 
     def learner(column: pl.Series) -> Learner | LeftOut:
         name = column.name
+        if name not in roles and guessing.is_frame_index(column, table.columns):
+            return _frame_index(column, batch.log)
         match kinds.get(name) or roles[name]:
             case "number" | "truth":
                 return of_numbers(name)
@@ -225,15 +227,38 @@ def _plan(
 
 
 def _of_words(column: pl.Series, batch: Batch, *, may_be_id: bool) -> Learner | LeftOut:
+    if may_be_id and guessing.is_split(column):
+        return _split_marker(column, batch.log)
     if column.dtype == pl.String:
         cells = guessing.present(column, batch.missing)
-        if may_be_id and guessing.is_split(cells):
-            return LeftOut(column.name, "it marks training and test rows; all of them are used")
         if guessing.is_text(cells):
             return TextLearner()
         if may_be_id and guessing.is_text_id(cells):
             return _identifier(cells, batch.log)
     return CategoryLearner(batch.missing, requested=False)
+
+
+def _split_marker(column: pl.Series, log: CellWarnings) -> LeftOut:
+    name, words = column.name, sorted(as_text(column.drop_nulls().unique()).drop_nulls())
+    remedy = f"Give {option('holdout', name)}" if on_command_line() else "Filter the rows by it"
+    log.say(
+        name,
+        f"marks rows as {listing(words)}, but all of them are trained on. {remedy} to keep them "
+        f"apart, or confirm it with {option('drop', [name])}.",
+    )
+    return LeftOut(name, "it marks training and test rows; all of them are used")
+
+
+def _frame_index(column: pl.Series, log: CellWarnings) -> LeftOut:
+    """With a warning, unless the column's name says what it is."""
+    if column.name == "column_1":
+        log.say(
+            column.name,
+            f"is left out as a data frame's index: it has no name, and holds whole numbers such as "
+            f"{listing(as_text(column.head(2)).to_list())}. Confirm it with "
+            f"{option('drop', [column.name])}, or list it in {option('features')}.",
+        )
+    return LeftOut(column.name, "a data frame's index")
 
 
 def _identifier(cells: pl.Series, log: CellWarnings) -> LeftOut:

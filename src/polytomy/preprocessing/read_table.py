@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from os import PathLike
 
 import polars as pl
 
@@ -28,19 +29,22 @@ def read_table(
     date_order: str | None = None,
     missing: Sequence[str] | None = None,
     index_base: int | None = None,
+    header_rows: int | None = None,
+    labels: str | PathLike[str] | None = None,
 ) -> pl.DataFrame:
     """Read a table as people save it. Every option that is None is found out from the file.
 
     Parameters
     ----------
     source : path or binary file
-        CSV or TSV, Parquet, xlsx, JSON Lines, libsvm or npz, gzipped or not. ``"-"`` is
-        standard input.
+        A table in one of the formats below, gzipped or not. ``"-"`` is standard input.
     categorical : list of str
         Columns to keep as text even if they look like numbers or dates.
-    format : {"csv", "parquet", "xlsx", "jsonl", "libsvm", "npz"}, optional
+    format : str, optional
+        One of csv, parquet, arrow, xlsx, xls, ods, jsonl, libsvm, npz, npy, arff, stata, spss
+        and sas.
     separator : str, optional
-        The character between cells.
+        The character between cells, or ``"whitespace"`` for any run of spaces and tabs.
     encoding : str, optional
         Any text encoding that Python knows. UTF-8, UTF-16, cp949 and cp1252 are recognised.
     decimal : {".", ","}, optional
@@ -53,12 +57,16 @@ def read_table(
         Spellings of a missing value. In a column of text they replace the usual ones.
     index_base : {0, 1}, optional
         The first index of a libsvm file.
+    header_rows : int, optional
+        How many rows the header has, from its names down, as in a survey's export.
+    labels : path, optional
+        For npy and npz, a file with a label for each row. They become the column ``y``.
 
     Returns
     -------
     polars.DataFrame
         With null for missing values. A sparse matrix is the one column ``features``, which
-        ``TableEncoder`` turns into CSR.
+        ``TableEncoder`` turns into CSR. Levels whose order the file declares are an ``Enum``.
 
     Raises
     ------
@@ -69,7 +77,7 @@ def read_table(
     -----
     DataWarning
         If a few cells in a column of numbers or dates are neither, and are read as missing; or
-        if a row of units, totals or notes is skipped.
+        if a row of units, totals or notes is skipped; or if the encoding is a guess.
     """
     options = ReadOptions(
         format=format,
@@ -81,6 +89,8 @@ def read_table(
         date_order=date_order,
         missing=None if missing is None else as_names(missing),
         index_base=index_base,
+        header_rows=header_rows,
+        labels=labels,
     )
     names = as_names(categorical)
     check_polars_answers()

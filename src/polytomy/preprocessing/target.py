@@ -87,7 +87,8 @@ def class_indices(y: Labels, classes: Labels) -> Ints:
     """Where each label is among ``classes``, or -1. The label "3" or "3.0" is the class 3."""
     matcher = Matcher([str(label) for label in classes.tolist()])
     distinct, inverse = np.unique(y, return_inverse=True)
-    found = [matcher.find(str(label)) for label in distinct.tolist()]
+    from_number = y.dtype.kind == "i"  # the label 1 is a libsvm model's class "+1"
+    found = [matcher.find(str(label), from_number=from_number) for label in distinct.tolist()]
     return np.array([-1 if index is None else index for index in found], dtype=np.intp)[inverse]
 
 

@@ -32,6 +32,8 @@ class SavedModel:
         The names of the steps, if the model was a Pipeline.
     target : str or None
         The column that held the classes, if the model was fitted on the command line.
+    reading : dict or None
+        The options, such as ``header``, with which the command line read the training file.
     """
 
     classifier: Recipe
@@ -40,10 +42,13 @@ class SavedModel:
     encoding: "Encoding | None" = None
     steps: tuple[str, ...] = ()
     target: str | None = None
+    reading: dict[str, str | int] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.classifier, Recipe) or not isinstance(self.encoder, Recipe | None):
             raise TypeError("The classifier and the encoder must be recipes.")
+        if not isinstance(self.reading, dict | None):
+            raise TypeError("The reading options must be a dict.")
         if len(self.steps) not in ((0, 1) if self.encoding is None else (2,)):
             raise ValueError("The names of the steps do not match the steps.")
         model, names = self.fitted.model, self.fitted.feature_names

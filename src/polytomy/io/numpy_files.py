@@ -1,4 +1,4 @@
-"""Read NumPy's npz: a dense ``X``, or the parts of a SciPy sparse matrix; and labels ``y``."""
+"""Read NumPy's npy, and its npz: a dense ``X`` or a SciPy sparse matrix, and labels ``y``."""
 
 from collections.abc import Collection
 from typing import IO, Any
@@ -9,7 +9,7 @@ import polars as pl
 from polytomy.errors import InputError
 from polytomy.io import sparse_rows
 from polytomy.io.archives import checked_zip, damage_reported
-from polytomy.io.frames import from_array, from_vector
+from polytomy.io.frames import from_array, from_vector, simplified
 from polytomy.io.names import listing
 from polytomy.io.table import Table
 
@@ -30,16 +30,33 @@ def read_npz(file: IO[bytes], wanted: Collection[str]) -> Table:
     return Table(frame, default_target=target, sparse_width=width, named=False)
 
 
+def read_npy(file: IO[bytes]) -> Table:
+    """A matrix; or a vector or a record array, as its columns."""
+    with damage_reported("npy"):
+        try:
+            array = np.load(file, allow_pickle=False)
+        except ValueError as error:
+            raise _pickle_refused("The file", error) from error
+        if array.dtype.names and array.ndim == 1:
+            fields = [from_vector(array[name]).alias(name) for name in array.dtype.names]
+            return Table(simplified(pl.DataFrame(fields)))
+        return Table(from_array(array[:, None] if array.ndim == 1 else array), named=False)
+
+
+def _pickle_refused(what: str, error: ValueError) -> Exception:
+    if "allow_pickle" not in str(error):
+        return error
+    return InputError(
+        f"{what} holds Python objects, and loading those could run code. "
+        "Save it as numbers, or as text with .astype(str)."
+    )
+
+
 def _array(arrays: Any, name: str) -> Any:
     try:
         return arrays[name]
     except ValueError as error:
-        if "allow_pickle" not in str(error):
-            raise
-        raise InputError(
-            f"The array {name!r} holds Python objects, and loading those could run code. "
-            "Save it as numbers, or as text with .astype(str)."
-        ) from error
+        raise _pickle_refused(f"The array {name!r}", error) from error
 
 
 def _features(arrays: Any) -> tuple[pl.DataFrame, int | None]:

@@ -1,0 +1,122 @@
+"""Read Parquet and Arrow IPC, whole or in batches."""
+
+import base64
+import re
+from collections.abc import Collection, Iterator
+from importlib import import_module
+from typing import IO, Any
+
+import numpy as np
+import polars as pl
+
+from polytomy.errors import InputError, import_extra
+from polytomy.io import limits
+from polytomy.io.archives import damage_reported
+from polytomy.io.frames import simplified
+from polytomy.io.names import fold, listing, quote
+from polytomy.io.table import Caution, Table
+from polytomy.progress import Progress
+
+# In an Arrow schema, a string of six bytes that is an offset from UTC of no whole hours.
+_ODD_ZONE = re.compile(rb"\x06\0\0\0([+-]\d\d:(?!00)\d\d)\0")
+_DECIMAL_DIGITS = 38
+
+
+def read_columnar(
+    file: IO[bytes],
+    format_name: str,
+    as_written: Collection[str],
+    batch_cells: int | None,
+    progress: Progress,
+) -> Iterator[Table]:
+    """At least one batch of about ``batch_cells`` cells; with None, one of all the rows."""
+    title = format_name.title()
+    with damage_reported(title):
+        scan, orders, notices = _opened(file, format_name)
+        schema = scan.collect_schema()
+        _check_types(schema)
+        total = scan.select(pl.len()).collect().item()
+        if batch_cells is None:
+            limits.check_cells(total * len(schema), limits.PARQUET_CELLS)
+        step = total if batch_cells is None else batch_cells // _cells_in_a_row(scan)
+    for start in range(0, max(1, total), step := max(1, step)):
+        with damage_reported(title):
+            frame = scan.slice(start, step).collect()
+            ordered = [frame[name].cast(levels) for name, levels in orders.items()]
+            frame = simplified(frame.with_columns(*ordered, *_all_digits(frame, as_written)))
+        progress(min(1.0, (start + step) / max(1, total)))
+        yield Table(frame, notices=notices, lines=np.arange(start, start + frame.height) + 1)
+        notices = ()
+
+
+def _opened(
+    file: IO[bytes], format_name: str
+) -> tuple[pl.LazyFrame, dict[str, pl.Enum], tuple[str, ...]]:
+    """The rows; the levels of ordered categories, which polars drops; and notices."""
+    about = pl.read_parquet_metadata(file) if format_name == "parquet" else None
+    start = file.read(2**16) if about is None else base64.b64decode(about.get("ARROW:schema", ""))
+    if zone := _ODD_ZONE.search(start):  # polars would panic
+        raise InputError(
+            f"A column of times has the zone {zone[1].decode()}, which polars cannot read. Save "
+            "it with the zone's name, such as Asia/Kolkata, or in UTC."
+        )
+    is_stream = about is None and not start.startswith(b"ARROW1")
+    file.seek(0)
+    if is_stream:
+        table = import_extra("pyarrow.ipc", "formats").open_stream(file).read_all()
+        return pl.DataFrame(table).lazy(), _orders(table), ()
+    scan = pl.scan_ipc(file) if about is None else pl.scan_parquet(file)
+    names = [name for name, dtype in scan.collect_schema().items() if dtype == pl.Categorical]
+    if not names:
+        return scan, {}, ()
+    try:
+        pyarrow = import_module("pyarrow.ipc" if about is None else "pyarrow.parquet")
+    except ImportError:
+        lost = f"Any order of the levels in {listing(names)} is lost: reading it needs pyarrow."
+        is_known = '"ordered": true' in (about or {}).get("pandas", "")
+        return scan, {}, (Caution(lost) if is_known else lost,)
+    file.seek(0)
+    if about is None:  # polars also fails on a missing level, as pandas writes it
+        table = pyarrow.open_file(file).read_all()
+        return pl.DataFrame(table).lazy(), _orders(table), ()
+    reader = pyarrow.ParquetFile(file)
+    ordered = [field.name for field in reader.schema_arrow if getattr(field.type, "ordered", False)]
+    return scan, _orders(reader.read(ordered)), ()
+
+
+def _orders(table: Any) -> dict[str, pl.Enum]:
+    """The levels of each ordered column of a pyarrow table, if they are words."""
+    levels = {
+        name: [level for chunk in column.chunks for level in chunk.dictionary.to_pylist()]
+        for name, column in zip(table.column_names, table.columns, strict=True)
+        if getattr(column.type, "ordered", False) and "string" in str(column.type.value_type)
+    }
+    return {name: pl.Enum(list(dict.fromkeys(found))) for name, found in levels.items()}
+
+
+def _check_types(schema: pl.Schema) -> None:
+    limits.check_columns(len(schema))
+    for name, dtype in schema.items():
+        if isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > _DECIMAL_DIGITS:
+            raise InputError(
+                f"Column {quote(name)} holds decimals of {dtype.precision} digits, and polars "
+                f"reads {_DECIMAL_DIGITS} at most. Save it as floats, or as text if it is an ID."
+            )
+
+
+def _all_digits(frame: pl.DataFrame, as_written: Collection[str]) -> Iterator[pl.Series]:
+    """Those decimals among ``as_written`` that a float may not hold, as text."""
+    wanted = set(map(fold, as_written))
+    for name, dtype in frame.schema.items():
+        is_long = isinstance(dtype, pl.Decimal) and dtype.scale and (dtype.precision or 0) > 15
+        if is_long and fold(name) in wanted:
+            yield frame[name].cast(pl.String).str.strip_chars_end("0").str.strip_suffix(".")
+
+
+def _cells_in_a_row(scan: pl.LazyFrame) -> int:
+    """Each number of a vector counts as a cell."""
+    schema = scan.collect_schema()
+    nested = [at for at, dtype in enumerate(schema.dtypes()) if dtype in (pl.List, pl.Array)]
+    head = scan.select(pl.nth(nested)).head(8).collect() if nested else pl.DataFrame()
+    inner = sum(len(column.explode()) // max(1, len(column)) for column in head)
+    return max(1, len(schema) + inner)
