@@ -51,8 +51,7 @@ def _cost(folder, n_rows, repeats):
         "Parquet, by polytomy fit": partial(_fit, parquet, _C),
         "npz, by polytomy fit": partial(_fit, npz, _C),
     }
-    for task in tasks.values():  # compiles the kernels
-        task()
+    tasks["the array, in Python"]()  # compiles the kernels
     table = Table(f"{n_rows:,} float32 vectors of 768 in 20 classes, from file to saved model")
     timings = in_turn(tasks, repeats=repeats, budget=np.inf)
     array = next(iter(timings.values()))
