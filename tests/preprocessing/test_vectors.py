@@ -86,6 +86,13 @@ def test_every_file_gives_the_model_of_the_array(polytomy, fit, tmp_path, expect
         assert_allclose(pt.load(model).predict_proba(rows), found, atol=1e-9)
 
 
+def test_npy_with_labels_in_a_second_file(polytomy, fit, tmp_path, expected):
+    np.save(path := tmp_path / "X.npy", X)
+    np.save(labels := tmp_path / "y.npy", Y)
+    model = fit(path, "--labels", labels)[1]
+    assert_allclose(probabilities(polytomy("predict", model, path)), expected, atol=2e-3)
+
+
 def test_a_folder_is_scaled_as_one_table(fit, tmp_path):
     (folder := tmp_path / "parts").mkdir()
     order = np.argsort(X[:, 0])
@@ -130,6 +137,16 @@ def test_unequal_lengths_name_the_row(make, spell):
 def test_unequal_lengths_name_the_line(fit):
     frame = FRAMES["JSON"].with_columns(FRAMES["JSON"]["v"].clone().scatter(0, "[0.5, 1]"), y=Y)
     assert "line 2 has 2: '[0.5, 1]'" in fit(frame)[0].error
+
+
+@pytest.mark.parametrize("blocks", [(), ("--memory", "500MB")])
+@pytest.mark.parametrize(("form", "place"), [("ndjson", "line 42"), ("parquet", "row 42")])
+def test_unequal_lengths_in_a_file(fit, tmp_path, form, place, blocks):
+    frame = pl.DataFrame(
+        {"v": [row[: 20 - (at == 41)] for at, row in enumerate(X.tolist())], "y": Y}
+    )
+    getattr(frame, f"write_{form}")(path := tmp_path / f"rows.{form}")
+    assert f"{place} has 19" in fit(path, *blocks)[0].error
 
 
 def test_a_vector_that_numpy_abridged():
