@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import os
+import re
 import subprocess
 import sys
 
@@ -186,3 +187,28 @@ def test_the_command_line_spells_its_own_options(fit, write):
     data = write("d.csv", FRAME.rename({"x": "größe"}).write_csv().encode("cp1252"))
     assert "warning: Read as cp1252" in (err := fit(data)[0].err)
     assert "--encoding cp1252" in err
+
+
+def test_one_file_of_labels_does_not_serve_two_matrices(polytomy, tmp_path):
+    X, test, y = (tmp_path / name for name in ("X.npy", "test.npy", "y.npy"))
+    for path, array in (
+        (X, RNG.random((60, 2))),
+        (test, RNG.random((60, 2))),
+        (y, np.arange(60) % 3),
+    ):
+        np.save(path, array)
+    assert "for DATA alone" in polytomy("compare", X, "--labels", y, "--test", test).error
+
+
+def test_a_few_rows_with_a_huge_index_are_refused_with_the_estimate(polytomy, write, monkeypatch):
+    monkeypatch.setattr("polytomy.fitting.memory.memory_limit", lambda: 4 * 10**9)
+    data = write("wide.libsvm", "".join(f"{n % 3} {n + 1}:1 99000000:2\n" for n in range(15)))
+    error = polytomy("fit", data, "-o", data.with_suffix(".model")).error
+    assert re.search(r"99,000,000 features.*needs about [\d.]+ GB", error)
+
+
+def test_mlogit_keeps_the_order_that_a_parquet_file_declares(tmp_path):
+    frame = FRAME.to_pandas()
+    frame["size"] = pd.Categorical(RNG.choice(["S", "M", "L"], 60), ["S", "M", "L"], ordered=True)
+    frame.to_parquet(path := tmp_path / "data.parquet")
+    assert str(pt.mlogit("kind ~ size", path)) == str(pt.mlogit("kind ~ size", frame))

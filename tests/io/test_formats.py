@@ -142,8 +142,8 @@ def test_arff(read):
         (0, "c", datetime.date(2024, 2, 1), "low"),
     ]
     assert frame["grade"].dtype == pl.Enum(LEVELS)
-    with pytest.raises(pt.InputError, match=r"not valid ARFF.*huge.*line 8"):
-        read(ARFF + "1,a,?,huge\n")
+    with pytest.raises(pt.InputError, match=r"not valid ARFF: bad nominal value on line 8"):
+        read(ARFF + "1,a,?,'5%s'\n")
 
 
 def xls(rows):

@@ -151,6 +151,8 @@ def _read_test(
     from polytomy.io.reading import read
     from polytomy.preprocessing.target import split_target
 
+    if reading.labels is not None:
+        raise InputError("--labels is for DATA alone. For --test, save both as npz, with X and y.")
     table = read(test, reading.options())
     weighted = columns.weight and fold(columns.weight) in map(fold, table.columns)
     weight = columns.weight if weighted else None

@@ -17,12 +17,12 @@ def damage_reported(format_name: str) -> Iterator[None]:
     """Turn whatever another library raises on a damaged file into our error."""
     try:
         yield
-    except (InputError, MemoryError):
+    except InputError:
         raise
     except BaseException as error:
         # A panic in a library that is written in Rust is not an Exception.
         panicked = type(error).__name__ == pl.exceptions.PanicException.__name__
-        if not (panicked or isinstance(error, Exception)):
+        if type(error) is MemoryError or not (panicked or isinstance(error, Exception)):
             raise
         if unknown := re.search(r"Unsupported cell error value '(#[A-Z_/0!?]+)'", str(error)):
             raise InputError(

@@ -122,8 +122,10 @@ def read_arff(lines: Lines) -> Table:
     try:
         content = arff.loads(text)
     except (arff.ArffException, ValueError, IndexError) as error:
-        cause = str(error)[:200] if isinstance(error, arff.ArffException) else "bad layout"
-        raise InputError(f"The file is not valid ARFF ({cause!r}). Mend it there.") from error
+        # The library's own message fails on a row that holds a per cent sign.
+        cause = re.sub("(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
+        place = f" on line {error.line:,}" if isinstance(error, arff.ArffException) else ""
+        raise InputError(f"The file is not valid ARFF: {cause}{place}. Mend it there.") from error
     rows, columns = content["data"], []
     for at, (name, kind) in enumerate(content["attributes"]):
         dtype: pl.DataType = pl.String() if kind == "STRING" else pl.Float64()
