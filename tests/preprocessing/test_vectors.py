@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 import polytomy as pt
+from polytomy.io.reading import read_batches
 
 Y = np.arange(90) % 3
 # Sixty-fourths are exact in every float type and every spelling.
@@ -91,6 +92,12 @@ def test_npy_with_labels_in_a_second_file(polytomy, fit, tmp_path, expected):
     np.save(labels := tmp_path / "y.npy", Y)
     model = fit(path, "--labels", labels)[1]
     assert_allclose(probabilities(polytomy("predict", model, path)), expected, atol=2e-3)
+
+
+def test_a_vector_counts_for_its_numbers_in_a_batch(tmp_path):
+    batches = list(read_batches(saved(tmp_path, "parquet"), batch_bytes=400))
+    assert max(batch.n_rows for batch in batches) <= 5
+    assert pl.concat([batch.frame["v"] for batch in batches]).to_list() == X.tolist()
 
 
 def test_a_folder_is_scaled_as_one_table(fit, tmp_path):

@@ -20,6 +20,7 @@ from polytomy.progress import Progress
 # In an Arrow schema, a string of six bytes that is an offset from UTC of no whole hours.
 _ODD_ZONE = re.compile(rb"\x06\0\0\0([+-]\d\d:(?!00)\d\d)\0")
 _DECIMAL_DIGITS = 38
+_BATCHES_OF_VECTORS = 8
 
 
 def read_columnar(
@@ -38,10 +39,15 @@ def read_columnar(
         total = scan.select(pl.len()).collect().item()
         if batch_cells is None:
             limits.check_cells(total * len(schema), limits.PARQUET_CELLS)
-        step = total if batch_cells is None else batch_cells // _cells_in_a_row(scan)
-    for start in range(0, max(1, total), step := max(1, step)):
+        width = _cells_in_a_row(scan)
+    step = max(1, total if batch_cells is None else batch_cells // width)
+    # Each slice reads its whole row group again, and one of vectors spans dozens of batches.
+    at_once = step * (_BATCHES_OF_VECTORS if width > 8 * len(schema) else 1)
+    for start in range(0, max(1, total), step):
         with damage_reported(title):
-            frame = scan.slice(start, step).collect()
+            if start % at_once == 0:
+                rows = scan.slice(start, at_once).collect()
+            frame = rows.slice(start % at_once, step)
             ordered = [frame[name].cast(levels) for name, levels in orders.items()]
             frame = simplified(frame.with_columns(*ordered, *_all_digits(frame, as_written)))
         progress(min(1.0, (start + step) / max(1, total)))
