@@ -104,8 +104,8 @@ class Dates:
             if (contrary := chosen.is_null() & reading.is_not_null() & self._bears(order)).any():
                 raise self._error(table, contrary, f"is not a date in the order {orders[0]}")
         for order in orders[1:]:
-            if (doubt := chosen != self._readings[order]).any():
-                raise self._error(table, doubt, f"can be read as {orders[0]} or as {order}")
+            if (ambiguous := chosen != self._readings[order]).any():
+                raise self._error(table, ambiguous, f"can be read as {orders[0]} or as {order}")
         return orders[0]
 
     def _bears(self, order: str) -> bool:

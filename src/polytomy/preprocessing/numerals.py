@@ -178,22 +178,24 @@ class Numerals:
         mark = table.options.decimal or self.proven_mark or others
         if self._stored is not None:
             return Spelling(mark, unit="" if stored is None else stored.unit)
-        if mark is None and (doubt := self._readings["."] != self._readings[","]).any():
-            mark = self._settled(table, doubt, stored)
+        if mark is None and (ambiguous := self._readings["."] != self._readings[","]).any():
+            mark = self._settled(table, ambiguous, stored)
         if mark is not None:
             self._check_one_mark(table, mark)
         grouped = mark is not None and self.cells.str.contains(_OTHER[mark], literal=True).any()
         unit = self.commonest_unit if stored is None else stored.unit
         return Spelling(mark, bool(grouped), unit)
 
-    def _settled(self, table: Table, doubt: pl.Series, stored: Spelling | None) -> str:
+    def _settled(self, table: Table, ambiguous: pl.Series, stored: Spelling | None) -> str:
         if stored is not None and stored.decimal is not None:
-            foreign = self.cells.filter(doubt).str.contains(_OTHER[stored.decimal], literal=True)
-            if stored.grouped or not foreign.any():
+            other_mark = self.cells.filter(ambiguous).str.contains(
+                _OTHER[stored.decimal], literal=True
+            )
+            if stored.grouped or not other_mark.any():
                 return stored.decimal
         if table.usual_decimal is not None:
             return table.usual_decimal
-        row = first_row(doubt)
+        row = first_row(ambiguous)
         raise InputError(
             f"{quote(self.cells[row])} in column {quote(self.name)}, {table.place(row)}, is "
             f"{self._readings['.'][row]:g} with a decimal point and {self._readings[','][row]:g} "

@@ -31,19 +31,21 @@ def leakage_warnings(table: Table, encoding: Encoding, y: Labels) -> list[str]:
     warnings = []
     for column, values in zip(scalar, read, strict=True):
         if isinstance(column, CategoryColumn):
-            told = _told_by_levels(sample.frame[find_column(column.name, table.columns)], codes)
+            predicted = _predicted_by_levels(
+                sample.frame[find_column(column.name, table.columns)], codes
+            )
         else:
-            told = _told_by_values(values, codes)
-        if told := told or _one_class_told(values, codes, classes):
+            predicted = _predicted_by_values(values, codes)
+        if predicted := predicted or _class_indicated(values, codes, classes):
             warnings.append(
                 f"Column {quote(column.name)} gives the target away: it alone tells the class of "
-                f"{told}. If it is not known at the time of prediction, leave it out with "
+                f"{predicted}. If it is not known at the time of prediction, leave it out with "
                 f"{option('drop', [column.name])}."
             )
     return warnings
 
 
-def _told_by_levels(column: pl.Series, codes: Ints) -> str | None:
+def _predicted_by_levels(column: pl.Series, codes: Ints) -> str | None:
     levels = as_text(column).rank("dense").fill_null(0).to_numpy().astype(np.intp)
     order = np.argsort(levels, kind="stable")
     alike = np.diff(levels[order]) == 0
@@ -53,21 +55,21 @@ def _told_by_levels(column: pl.Series, codes: Ints) -> str | None:
     # A finer grouping of the target, but for a level such as "other" that the classes share.
     sizes = np.bincount(levels)
     pure = (np.bincount(levels[order][1:], disagree, len(sizes)) == 0) & (sizes >= _LEAST_PURE)
-    told = pure[levels]
-    _, by_class = np.unique(codes[told], return_counts=True)
-    if told.mean() >= 0.5 and by_class.max() <= 0.9 * told.sum():
-        return f"{told.mean():.0%} of the rows, without one exception"
+    predicted = pure[levels]
+    _, by_class = np.unique(codes[predicted], return_counts=True)
+    if predicted.mean() >= 0.5 and by_class.max() <= 0.9 * predicted.sum():
+        return f"{predicted.mean():.0%} of the rows, without one exception"
     return None
 
 
-def _told_by_values(values: Floats, codes: Ints) -> str | None:
+def _predicted_by_values(values: Floats, codes: Ints) -> str | None:
     changes = int((np.diff(codes[np.argsort(values, kind="stable")]) != 0).sum())
     unavoidable = int(codes.max())
     found = _beyond_chance(changes - unavoidable, len(codes) - 1 - unavoidable, codes)
     return "nearly every row" if found else None
 
 
-def _one_class_told(values: Floats | Ints, codes: Ints, classes: Labels) -> str | None:
+def _class_indicated(values: Floats | Ints, codes: Ints, classes: Labels) -> str | None:
     """Whether a column of two values is a class's own indicator, as a dummy of the target is."""
     distinct = np.unique(values)
     for value in distinct if len(distinct) == 2 else ():
