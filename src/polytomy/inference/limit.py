@@ -16,8 +16,8 @@ from polytomy.inference.separation import Separation
 
 _NEGLIGIBLE = 1e-7
 _DECIMALS = 9
-# Each program reads every ruled-out margin. Rows left when this many are read count as unknown.
-_MOST_VALUES_READ, _FEWEST_PROGRAMS = 2e8, 20
+# For each block of rows. Those left over count as unknown.
+_MOST_PROGRAMS = 300
 
 
 class Limit:
@@ -29,8 +29,11 @@ class Limit:
         by_class = np.vstack([np.zeros((rank, size)), separation.flat])
         self._flat = by_class.reshape(likelihood.n_classes, rank, size)
 
-    def survivors(self, Z: Floats) -> tuple[Bools, Bools]:
-        """The classes that keep a probability (n, K), and the rows (n,) where that is known."""
+    def survivors(self, Z: Floats, *, all_or_none: bool) -> tuple[Bools, Bools]:
+        """The classes that keep a probability (n, K), and the rows (n,) where that is known.
+
+        ``all_or_none`` gives up at the first unknown row, which is enough to spoil an average.
+        """
         alive = np.empty((len(Z), self._likelihood.n_classes), dtype=bool)
         known = np.ones(len(Z), dtype=bool)
         for rows in self._blocks(len(Z)):
@@ -39,7 +42,7 @@ class Limit:
             sizes = np.linalg.norm(margins, axis=2)
             alive[rows] = sizes <= _NEGLIGIBLE * np.linalg.norm(Z[rows], axis=1, keepdims=True)
             settled = alive[rows].copy()
-            settled[~settled] = self._diverge(_unit(margins[~settled]))
+            settled[~settled] = self._diverge(_unit(margins[~settled]), all_or_none)
             known[rows] = settled.all(axis=1)
         return alive, known
 
@@ -74,30 +77,49 @@ class Limit:
         blocks = (self._flat_margins(Z[b], codes[b])[pairs[b]] for b in self._blocks(len(Z)))
         return {row.tobytes(): row for block in blocks for row in np.unique(_unit(block), axis=0)}
 
-    def _diverge(self, margins: Floats) -> Bools:
+    def _diverge(self, margins: Floats, all_or_none: bool) -> Bools:
         """Which of these margins are non-negative combinations of the ruled-out ones."""
-        from scipy.optimize import nnls
-
         distinct, places = np.unique(margins, axis=0, return_inverse=True)
         inside = np.array([row.tobytes() in self._ruled_out for row in distinct], dtype=bool)
         waiting = np.flatnonzero(~inside)
         edges = np.array(list(self._ruled_out.values()) if len(waiting) else [[0.0]]).T
-        for _ in range(max(_FEWEST_PROGRAMS, int(_MOST_VALUES_READ / edges.size))):
+        for _ in range(
+            max(_FEWEST_PROGRAMS, int(_MOST_VALUES_READ / (edges.size + distinct.size)))
+        ):
             if not len(waiting):
                 break
             # One program's certificate, of either kind, usually settles many other margins.
-            others, weights = distinct[waiting].T, nnls(edges, distinct[waiting[0]])[0]
-            residual = others[:, 0] - edges @ weights
+            others = distinct[waiting].T
+            support, residual = _nearest_in_cone(edges, others[:, 0])
             if (distance := np.linalg.norm(residual)) > _NEGLIGIBLE:
+                if all_or_none:
+                    break
                 settled = residual @ others > _NEGLIGIBLE * distance
             else:
-                support = edges[:, weights > 0]
                 shares = np.maximum(np.linalg.lstsq(support, others)[0], 0)
                 settled = np.linalg.norm(others - support @ shares, axis=0) <= _NEGLIGIBLE
                 inside[waiting[0]] = True
                 inside[waiting[settled]] = True
             waiting = waiting[1:][~settled[1:]]
         return np.asarray(inside[places.ravel()])
+
+
+def _nearest_in_cone(edges: Floats, target: Floats) -> tuple[Floats, Floats]:
+    """The few edges that make up the cone's nearest point to ``target``, and the residual.
+
+    By column generation. SciPy's nnls stops short on these degenerate problems in 1.15.
+    """
+    from scipy.optimize import lsq_linear
+
+    support, residual = edges[:, :0], target
+    for _ in range(10 * len(target) + 20):
+        gains, distance = residual @ edges, np.linalg.norm(residual)
+        if distance <= _NEGLIGIBLE or gains.max() <= _NEGLIGIBLE * distance:
+            break
+        support = np.column_stack([support, edges[:, gains.argmax()]])
+        weights = lsq_linear(support, target, (0, np.inf), method="bvls", tol=1e-14).x
+        support, residual = support[:, weights > 0], target - support @ weights
+    return support, residual
 
 
 def _unit(vectors: Floats) -> Floats:
