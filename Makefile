@@ -4,7 +4,15 @@ BIN := $(VENV)/bin
 DATA ?= data
 BENCH ?= softmax
 
-.PHONY: demo test lint bench clean
+LOWEST ?= .venv-lowest
+# Between them, these use every dependency.
+QUICK := tests/tables/test_reading.py tests/storage/test_kept_files.py tests/storage/test_onnx.py \
+	tests/softmax/test_optimum.py tests/tensors/test_inputs.py tests/pairwise/test_coupling.py \
+	tests/inference/test_splines.py tests/inference/test_limits.py tests/inference/test_prediction.py \
+	tests/cli/test_mlogit.py tests/comparison/test_report.py \
+	tests/large/test_dask.py::test_frames_stay_in_step_through_a_filter_and_a_shuffle
+
+.PHONY: demo test test-lowest lint bench clean
 
 demo: $(VENV)/.base
 	mkdir -p demo-output
@@ -18,6 +26,10 @@ demo: $(VENV)/.base
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q
 
+# Its kernels are cached apart, as two releases of Numba would overwrite each other's.
+test-lowest: $(LOWEST)/.dev
+	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/python -m pytest -q --disable-warnings $(QUICK)
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -30,10 +42,11 @@ bench: $(VENV)/.dev
 # Forgets the compiled kernels too.
 clean:
 	rm -rf build dist demo-output .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf $(LOWEST)/numba
 	find src tests benchmarks -name __pycache__ -prune -exec rm -rf {} +
 
-$(BIN)/python:
-	$(PYTHON) -m venv $(VENV)
+$(BIN)/python $(LOWEST)/bin/python:
+	$(PYTHON) -m venv $(@:/bin/python=)
 
 $(VENV)/.base: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e .
@@ -42,3 +55,8 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e '.[dev,dask,onnx]'
 	touch $@ $(VENV)/.base
+
+$(LOWEST)/.dev: pyproject.toml .ci/lower_bounds.py | $(LOWEST)/bin/python
+	$(LOWEST)/bin/python .ci/lower_bounds.py > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/python -m pip install --quiet --no-compile -r $(LOWEST)/pins.txt -e '.[dev,dask,onnx]'
+	touch $@
