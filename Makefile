@@ -6,7 +6,8 @@ BENCH ?= softmax
 
 LOWEST ?= .venv-lowest
 # Between them, these use every dependency.
-QUICK := tests/tables/test_reading.py tests/storage/test_kept_files.py tests/storage/test_onnx.py \
+QUICK := tests/io/test_formats.py tests/io/test_text.py tests/tables/test_reading.py \
+	tests/storage/test_kept_files.py tests/storage/test_onnx.py \
 	tests/softmax/test_optimum.py tests/tensors/test_inputs.py tests/pairwise/test_coupling.py \
 	tests/inference/test_splines.py tests/inference/test_limits.py tests/inference/test_prediction.py \
 	tests/cli/test_mlogit.py tests/comparison/test_report.py \

@@ -82,10 +82,11 @@ class Limit:
         distinct, places = np.unique(margins, axis=0, return_inverse=True)
         inside = np.array([row.tobytes() in self._ruled_out for row in distinct], dtype=bool)
         waiting = np.flatnonzero(~inside)
+        # Those that the known direction raises least are the likeliest to be outside.
+        rise = distinct[waiting] @ (self._separation.direction @ self._separation.flat)
+        waiting = waiting[np.argsort(rise)]
         edges = np.array(list(self._ruled_out.values()) if len(waiting) else [[0.0]]).T
-        for _ in range(
-            max(_FEWEST_PROGRAMS, int(_MOST_VALUES_READ / (edges.size + distinct.size)))
-        ):
+        for _ in range(_MOST_PROGRAMS):
             if not len(waiting):
                 break
             # One program's certificate, of either kind, usually settles many other margins.
@@ -96,7 +97,7 @@ class Limit:
                     break
                 settled = residual @ others > _NEGLIGIBLE * distance
             else:
-                shares = np.maximum(np.linalg.lstsq(support, others)[0], 0)
+                shares = np.maximum(np.linalg.pinv(support) @ others, 0)
                 settled = np.linalg.norm(others - support @ shares, axis=0) <= _NEGLIGIBLE
                 inside[waiting[0]] = True
                 inside[waiting[settled]] = True

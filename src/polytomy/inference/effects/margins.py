@@ -80,7 +80,7 @@ class Block:
         if fit.limit is None:
             self.proba = softmax(scores)
         else:
-            self.alive, known = fit.limit.survivors(self.Z)
+            self.alive, known = fit.limit.survivors(self.Z, all_or_none=place is None)
             self.proba = softmax(np.where(self.alive, scores, -np.inf))
             self.proba[~known] = np.nan
         self.watched = _watched_aliases(fit)
