@@ -33,6 +33,15 @@ def test_a_declared_order_holds_for_classes_and_levels(survey, convert):
     assert_allclose(labelled["c"], (survey.y[survey.group == "g1"] == "c").mean())
 
 
+def test_a_declared_order_holds_by_path(survey, tmp_path):
+    orders = {"y": pl.Enum(["c", "a", "b"]), "group": pl.Enum(["g3", "g1", "g2"])}
+    pl.from_pandas(survey).cast(orders).write_parquet(path := tmp_path / "survey.parquet")
+    for term in ("group", "C(group)"):
+        result = pt.mlogit(f"y ~ {term}", path)
+        assert result.terms == ("Intercept", "group[g1]", "group[g2]")
+        assert result.predict_proba(path, labelled=True).columns == ["c", "a", "b"]
+
+
 def test_rows_beyond_the_range_of_the_fit_are_named(fitted):
     rows = {"x": [0.0] * 3, "age": [40.0, 400.0, 5.0], "group": ["g1"] * 3}
     with pytest.warns(

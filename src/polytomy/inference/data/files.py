@@ -66,7 +66,14 @@ def typed_frame(table: Table, needed: Collection[str], labels: Collection[str]) 
     for notice in (*table.notices, *notices):
         warnings.warn(notice, DataWarning, stacklevel=4)
     columns = [_as_labels(column) if column.name in labels else column for column in frame]
+    # A label is read as text, which would lose the order that the file declares.
+    ordered = {column.name: column for column in used.frame if column.dtype == pl.Enum}
+    columns = [_in_order(c, ordered[c.name]) if c.name in ordered else c for c in columns]
     return pl.DataFrame(columns, height=table.n_rows)
+
+
+def _in_order(read: pl.Series, declared: pl.Series) -> pl.Series:
+    return read if read.dtype == pl.Enum else nulled(declared, read.is_null())
 
 
 def _without_dots(column: pl.Series) -> pl.Series:
