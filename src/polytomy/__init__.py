@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from polytomy.estimators.calibrated import CalibratedClassifier
     from polytomy.estimators.conformal import ConformalClassifier
+    from polytomy.estimators.explain import explain
     from polytomy.estimators.export import to_onnx, to_torch
     from polytomy.estimators.one_vs_one import OvOClassifier
     from polytomy.estimators.one_vs_rest import OvRClassifier
@@ -45,6 +46,7 @@ _HOMES = {
     "compare": "comparison.compare",
     "TableEncoder": "estimators.table_encoder",
     "couple": "pairwise.coupling",
+    "explain": "estimators.explain",
     "load": "estimators.persistence",
     "mlogit": "inference.mlogit",
     "plan": "comparison.plan",
@@ -68,6 +70,7 @@ __all__ = [
     "TableEncoder",
     "compare",
     "couple",
+    "explain",
     "load",
     "mlogit",
     "plan",

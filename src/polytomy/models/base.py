@@ -74,3 +74,4 @@ class Fitted:
     convergence: Convergence | None = None
     C: float | None = None
     path: CPath | None = None
+    feature_means: Floats | None = None  # in training: the row that explanations start from

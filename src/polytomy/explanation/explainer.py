@@ -1,0 +1,130 @@
+"""From a model and some features to an explanation: the classes to compare, and the method."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, vstack
+
+from polytomy.arrays import Features, Floats, Ints, is_sparse, to_numpy
+from polytomy.errors import DataWarning, on_command_line
+from polytomy.explanation.inputs import Inputs
+from polytomy.explanation.linear import linear_contributions, linear_form
+from polytomy.explanation.result import Explanation
+from polytomy.explanation.shapley import Shapley, repeated
+from polytomy.models.base import Fitted, Model
+from polytomy.models.layers import only_votes
+
+_BLOCK_VALUES = 1 << 21
+
+
+class Explainer:
+    """Explains rows of features, each by itself.
+
+    Parameters
+    ----------
+    fitted : Fitted
+    inputs : Inputs
+    reference : ndarray of shape (features,)
+        The row that the others are compared with. Its sparse inputs, such as words, are ignored.
+    prepare : callable, optional
+        Gives features the form that the model takes, if that is not an array or a CSR matrix.
+    """
+
+    def __init__(
+        self,
+        fitted: Fitted,
+        inputs: Inputs,
+        reference: Floats,
+        prepare: Callable[[Features], Any] = lambda X: X,
+    ) -> None:
+        self._classes, self._model, self._prepare = fitted.classes, fitted.model, prepare
+        self._inputs = inputs
+        self._reference = np.where(inputs.is_sparse[inputs.of_feature], 0.0, reference)
+        self._probable = _with_probabilities(fitted.model)
+        self._linear = linear_form(fitted.model)
+
+    @property
+    def method(self) -> str:
+        return "shapley" if self._linear is None else "linear"
+
+    def explain(self, X: Features, predicted: Ints | None = None) -> Explanation:
+        """The reasons for the model's own predictions, or for the classes ``predicted``."""
+        X = csr_array(X) if is_sparse(X) else to_numpy(X)
+        first, second = self._classes_compared(X, predicted)
+        stored = X.nnz // max(1, X.shape[0]) if is_sparse(X) else 0
+        width = stored + np.count_nonzero(self._reference) if is_sparse(X) else X.shape[1]
+        step = max(1, _BLOCK_VALUES // (1 + width))
+        shapley = Shapley(
+            self._log_proba, self._inputs, self._reference, len(self._classes), is_sparse(X)
+        )
+        bases: list[Floats] = [np.zeros(0)]
+        shares = [csr_array((0, len(self._inputs.names)))]
+        for start in range(0, X.shape[0], step):
+            rows = slice(start, start + step)
+            base, added = self._shares(shapley, X[rows], first[rows], second[rows])
+            bases.append(base)
+            shares.append(added)
+        return Explanation(
+            self._classes[first],
+            self._classes[second],
+            np.concatenate(bases),
+            self.method,
+            self._inputs,
+            vstack(shares, format="csr"),
+        )
+
+    def _shares(
+        self, shapley: Shapley, X: Features, first: Ints, second: Ints
+    ) -> tuple[Floats, csr_array]:
+        X, reference = X.astype(np.float64), self._reference
+        deviations = csr_array(X - (repeated(reference, len(first)) if is_sparse(X) else reference))
+        if self._linear is None:
+            return shapley.contributions(X, deviations, first, second)
+        base, added = linear_contributions(self._linear, deviations, reference, first, second)
+        return base, added @ self._inputs.features_to_inputs
+
+    def _log_proba(self, X: Features) -> Floats:
+        return to_numpy(self._probable.log_proba(self._prepare(X)))
+
+    def _classes_compared(self, X: Features, predicted: Ints | None) -> tuple[Ints, Ints]:
+        """Each row's prediction, and the likeliest of the other classes or the next by votes."""
+        if not X.shape[0]:
+            return np.zeros(0, dtype=np.intp), np.zeros(0, dtype=np.intp)
+        if predicted is None:
+            predicted = to_numpy(self._model.predict(self._prepare(X)))
+        if len(self._classes) == 2:
+            return predicted, 1 - predicted
+        if only_votes(self._model):
+            ranking = to_numpy(self._model.scores(self._prepare(X)))
+        else:
+            ranking = np.maximum(self._log_proba(X), -np.finfo(np.float64).max)
+        ranking[np.arange(len(predicted)), predicted] = -np.inf
+        return predicted, ranking.argmax(axis=1)
+
+
+def average_row(fitted: Fitted, inputs: Inputs, *, centred: bool) -> Floats:
+    """The mean of the training features; or 0, which is near it if they were ``centred``."""
+    if fitted.feature_means is not None:
+        return fitted.feature_means
+    if not centred and not inputs.is_sparse.all():
+        remedy = "Fit it again" if on_command_line() else "Pass typical rows as background="
+        warnings.warn(
+            "This model does not hold the means of its columns, so contributions are measured "
+            f"from 0, which overstates a column whose values lie far from 0. {remedy}.",
+            DataWarning,
+            stacklevel=3,
+        )
+    return np.zeros(len(inputs.of_feature))
+
+
+def _with_probabilities(model: Any) -> Model:
+    """``model``; or if it only votes, the same pairs with their log-odds coupled."""
+    if only_votes(model) and hasattr(model, "base"):
+        model = replace(model, base=_with_probabilities(model.base))
+    elif only_votes(model):
+        model = replace(model, rule="coupling")
+    coupled: Model = model
+    return coupled

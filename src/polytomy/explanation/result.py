@@ -1,0 +1,137 @@
+"""What ``pt.explain`` returns."""
+
+from functools import cached_property
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from polytomy.arrays import Floats, Ints, Labels
+from polytomy.errors import InputError
+from polytomy.explanation.importance import Importance
+from polytomy.explanation.inputs import Inputs
+
+if TYPE_CHECKING:
+    from polytomy.report.canvas import Drawing
+
+_SHOWN = 15
+
+
+class Explanation:
+    """How much each column moves each row's prediction, against the runner-up.
+
+    Attributes
+    ----------
+    columns : list of str
+        The columns that the model uses.
+    prediction, rival : ndarray of shape (n,)
+        The class that is predicted, and the likeliest other one.
+    log_odds : ndarray of shape (n,)
+        ``log(P(prediction) / P(rival))``, which is ``base + contributions.sum(axis=1)``.
+    base : ndarray of shape (n,)
+        The log-odds of those two classes for the average row.
+    contributions : ndarray of shape (n, columns)
+        Positive where a column speaks for the prediction. CSR if the rows were a sparse matrix.
+    importance : dict of str to float
+        The mean size of each column's contributions, largest first.
+    method : {"linear", "shapley"}
+    """
+
+    def __init__(
+        self,
+        prediction: Labels,
+        rival: Labels,
+        base: Floats,
+        method: str,
+        inputs: Inputs,
+        shares: csr_array,
+    ) -> None:
+        self.prediction, self.rival, self.base, self.method = prediction, rival, base, method
+        self.columns = list(inputs.columns)
+        self._inputs, self._shares = inputs, shares
+        shares.eliminate_zeros()
+
+    @cached_property
+    def contributions(self) -> Floats | csr_array:
+        by_column = self._shares @ self._inputs.inputs_to_columns
+        return by_column if self._inputs.is_sparse_matrix else by_column.toarray()
+
+    @cached_property
+    def log_odds(self) -> Floats:
+        total: Floats = self.base + self._shares.sum(axis=1)
+        return total
+
+    @property
+    def importance(self) -> dict[str, float]:
+        return self._importance.columns()
+
+    def reasons(self, top: int = 3) -> list[list[tuple[str, float]]]:
+        """For each row, its ``top`` largest contributions, for or against, with their names.
+
+        A name is a column, or ``"column: word"`` for a word or pair of words in a column of text.
+
+        Examples
+        --------
+        >>> pt.explain(model, tickets).reasons(2)[0]
+        [('message: refund', 2.31), ('amount', -0.42)]
+        """
+        names = self._inputs.names
+        inputs, values = (array.tolist() for array in self._strongest(_checked(top)))
+        return [
+            [(names[at], value) for at, value in zip(*row, strict=True) if at >= 0]
+            for row in zip(inputs, values, strict=True)
+        ]
+
+    def plot(self, row: int | None = None, *, top: int = _SHOWN) -> "Drawing":
+        """A matplotlib figure of the ``top`` most important columns, or of one ``row``'s reasons.
+
+        Examples
+        --------
+        >>> pt.explain(model, X).plot().savefig("importance.png")
+        """
+        from polytomy.report.bars import bar_chart
+
+        if row is None:
+            return self._importance.plot(_checked(top))
+        size = len(self.base)
+        if not isinstance(row, Integral) or not -size <= row < size:
+            raise InputError(f"row must be a position from 0 to {size - 1}, got {row!r}.")
+        reasons = dict(self._take(int(row) % size).reasons(top)[0])
+        title = f"Why {self.prediction[row]} and not {self.rival[row]}"
+        return bar_chart(title, reasons, "Change in the log-odds")
+
+    def to_dict(self) -> dict[str, Any]:
+        """The importance of the columns and words, as ``polytomy explain --json`` prints it."""
+        return self._importance.to_dict()
+
+    def __repr__(self) -> str:
+        return self._importance.text(_SHOWN)
+
+    @cached_property
+    def _importance(self) -> Importance:
+        return Importance(self._inputs, self.method).add(self._shares)
+
+    def _take(self, row: int) -> "Explanation":
+        rows = slice(row, row + 1)
+        classes = self.prediction[rows], self.rival[rows]
+        return Explanation(*classes, self.base[rows], self.method, self._inputs, self._shares[rows])
+
+    def _strongest(self, top: int) -> tuple[Ints, Floats]:
+        """Inputs and their contributions, (n, top) at most; -1 and NaN where a row has no more."""
+        shares, lengths = self._shares, np.diff(self._shares.indptr)
+        shape = len(lengths), min(top, shares.shape[1])
+        rows = np.arange(len(lengths)).repeat(lengths)
+        order = np.lexsort((shares.indices, -np.abs(shares.data), rows))
+        places = np.arange(len(rows)) - shares.indptr[rows]
+        kept = places < top
+        inputs, values = np.full(shape, -1), np.full(shape, np.nan)
+        inputs[rows[kept], places[kept]] = shares.indices[order[kept]]
+        values[rows[kept], places[kept]] = shares.data[order[kept]]
+        return inputs, values
+
+
+def _checked(top: int) -> int:
+    if not isinstance(top, Integral) or top < 1:
+        raise InputError(f"top must be a whole number, 1 or more; got {top!r}.")
+    return int(top)
