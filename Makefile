@@ -27,9 +27,8 @@ demo: $(VENV)/.base
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest -q
 
-# Its kernels are cached apart, as two releases of Numba would overwrite each other's.
 test-lowest: $(LOWEST)/.dev
-	NUMBA_CACHE_DIR=$(abspath $(LOWEST))/numba $(LOWEST)/bin/python -m pytest -q --disable-warnings $(QUICK)
+	$(LOWEST)/bin/python -m pytest -q --disable-warnings $(QUICK)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -5,6 +5,7 @@ Every module gets ``options.data``, ``options.cases`` (None for its default) and
 """
 
 import argparse
+import os
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -19,6 +20,9 @@ COMMANDS = {
     "choosing": "accuracy and log loss of each strategy, as pt.compare finds them",
     "many-classes": "one-vs-one with 1,000 and 1,623 classes: time, peak memory, saved size",
     "exactness": "how far default softmax fits are from the optimum, by a duality gap",
+    "certificates": "awkward problems: false claims, warnings, and the share that is certified",
+    "first-run": "whole processes with an empty cache of kernels, against scikit-learn's",
+    "regression": "time and peak memory against another checkout, such as a release",
     "cluster": "two Dask workers against one, and the bytes that a fit moves",
     "larger-than-memory": "fits of data four times the size of an enforced memory cap",
     "passes": "how many passes a fit in blocks takes, and how near it comes to the optimum",
@@ -29,7 +33,7 @@ COMMANDS = {
     "ovo-quality": "one-vs-one's tie rules, disagreement and Platt scaling",
     "ovr": "one-vs-rest fits against the best peer",
     "softmax": "softmax fits against the best peer and scikit-learn's default",
-    "softmax-costs": "softmax's memory, one-row latency, first call, and growth with the rows",
+    "softmax-costs": "softmax's memory, one-row latency, and growth with the rows",
     "softmax-search": "find each peer's best solver and loosest tol (slow; rewrites a JSON file)",
     "tables": "a CSV file to a saved model, against pandas and a scikit-learn pipeline",
     "vectors": "embeddings in a file's column against the same array: time, memory, accuracy",
@@ -51,6 +55,7 @@ def main(arguments: list[str]) -> None:
             module = import_module(f"benchmarks.{name.replace('-', '_')}")
             getattr(module, "add_options", lambda parser: None)(command)
     options = parser.parse_args(arguments)
+    os.environ.setdefault("POLYTOMY_COMPILE", "foreground")  # never time the array code unasked
     publish(options.command, module.run(options), options.out)
 
 

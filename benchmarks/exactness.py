@@ -30,7 +30,7 @@ def run(options: Namespace) -> Iterator[Table]:
 
 
 def measure(X: Any, y: Any, C: float) -> dict[str, Any]:
-    """The default fit's own estimate, and what its excess is at least and at most."""
+    """The default fit's own gap, and what its excess is at least and at most."""
     model = pt.SoftmaxClassifier(C=C, warm_start=True).fit(X, y)
     report, value = model.convergence_, objective(X, y, model.coef_, model.intercept_, C)
     floor = 0.0
@@ -44,7 +44,8 @@ def measure(X: Any, y: Any, C: float) -> dict[str, Any]:
     return {
         "status": report.status,
         "steps": report.n_iter,
-        "estimate": report.gap,
+        "gap": report.gap,
+        "certified": report.certified,
         "at least": excess(value, best),
         "at most": (value - floor) / max(floor, 1e-300),
     }

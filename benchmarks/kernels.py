@@ -4,9 +4,9 @@ import re
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
+from inspect import getclosurevars
 from typing import Any
 
-import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -14,8 +14,9 @@ from benchmarks import data
 from benchmarks.results import Table
 from benchmarks.timing import in_turn
 from polytomy.fitting import linear
-from polytomy.fitting.problem import Settings, TrainingSet
-from polytomy.kernels import curvature, dense, losses, sparse, terms
+from polytomy.fitting.base import Settings, TrainingSet
+from polytomy.kernels import curvature, dense, losses, sparse
+from polytomy.kernels.jit import subroutine
 
 GRAM_ROWS = 4000
 
@@ -56,42 +57,36 @@ def passes(case: data.Case) -> Iterator[tuple[str, Callable[[], Any], dict[str, 
     """Each kernel at the optimum of ``case``, with the least work that it could do."""
     X, K, n = case.X, case.n_classes, len(case.y)
     settings = Settings(C=case.C, tol=1e-3)
-    posed = linear.pose(TrainingSet(X, case.y, np.ones(n), K), settings, "softmax")
-    likelihood, coef = (
-        posed.likelihood,
-        posed.coefficients(linear.solve(posed, settings, None).model),
-    )
-    point, q, stored = likelihood.at(coef), len(coef), likelihood.matrix.stored_values
+    problem = linear.build_problem(TrainingSet(X, case.y, np.ones(n), K), settings, "softmax", True)
+    point = problem.with_ridge(case.C).at(problem.minimise(settings, None)[0].coef)
+    (block,), coef, hessian = point.problem.rows.blocks, point.coef, point.hessian(0)
+    q, stored = len(coef), block.design.stored_values
     is_dense = isinstance(X, np.ndarray)
     # A sparse product reads a row of coefficients for each stored value.
     exact = {"float64 flop": 2 * stored * K, "bytes": 8 * stored * (1 if is_dense else K + 1.5)}
-    yield "scores", partial(likelihood.scores, coef), exact
-    yield "gradient", partial(likelihood.pull_back, point.residuals), exact
-    loss = partial(likelihood.loss.evaluate, point.scores, point.scores, np.zeros(1))
+    yield "scores", partial(block.design.matmul, coef), exact
+    yield "gradient", partial(block.gradient, point.position), exact
+    loss = partial(block._advance, block._scores, None)
     yield "loss", loss, {"exp": n * K, "bytes": 24 * n * K}
 
-    product = partial(point.curvature(0).product, coef.astype(np.float32))
+    product = partial(block.product, hessian, coef.astype(np.float32))
     if not is_dense:
         yield "Hessian product", product, {"bytes": 8 * stored * (K + 3)}
         return
-    rows = likelihood.matrix.standard(posed.scale, np.float32)
-    counts = kept_terms(point.curvature(0))[0]
+    rows = block._select(hessian)
+    counts = block._terms[0]
     thinned = {"float32 flop": 4 * q * counts.sum(), "bytes": 4 * q * np.count_nonzero(counts)}
     yield "Hessian product", product, thinned
     drawn = (np.array([0, GRAM_ROWS]), np.arange(GRAM_ROWS), np.ones(GRAM_ROWS))
     yield "Gram matrix", partial(rows.grams, drawn), {"float32 flop": GRAM_ROWS * q * q}
 
 
-def kept_terms(sampled: Any) -> terms.Terms:
-    return sampled._terms
-
-
 def vector_instructions() -> Table:
     table = Table("Fused multiply-adds in each kernel's x86 assembly")
     main = dense.times, losses.softmax, curvature.dense_product, curvature.dense_grams, sparse.times
     for kernel in main:
-        for signature in kernel.signatures[:1]:
-            fresh = numba.jit(**kernel.targetoptions)(kernel.py_func)  # cached code has no assembly
+        for signature in getclosurevars(kernel).nonlocals["compiled"].signatures[:1]:
+            fresh = subroutine(kernel.__wrapped__)  # cached code has no assembly
             fresh.compile(signature)
             found = re.findall(r"vfn?m(?:add|sub)\d+([ps])[sd]", fresh.inspect_asm(signature))
             name = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__name__}"

@@ -1,9 +1,5 @@
-"""What softmax costs beside the fit's time: memory, one row's latency, first calls, more rows."""
+"""What softmax costs beside the fit's time: memory, one row's latency, more rows."""
 
-import os
-import subprocess
-import sys
-import tempfile
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from functools import partial
@@ -22,22 +18,6 @@ from benchmarks.timing import in_turn
 # The memory promised: X in float64, "a few" n x K arrays, and the preconditioner.
 SCORE_ARRAYS = 6
 CALLS = 2000
-
-FIRST_CALL = """
-import sys, time
-from sklearn.datasets import load_iris
-from benchmarks import data
-if sys.argv[1] == "iris":
-    X, y = load_iris(return_X_y=True)
-else:
-    case = data.load(sys.argv[1], sys.argv[2])
-    X, y = case.X, case.y
-for _ in range(2):
-    start = time.perf_counter()
-    import polytomy as pt
-    pt.SoftmaxClassifier().fit(X, y)
-    print(time.perf_counter() - start)
-"""
 
 
 def add_options(parser: ArgumentParser) -> None:
@@ -86,18 +66,6 @@ def latency(options: Namespace) -> Table:
     return table
 
 
-def first_call(options: Namespace) -> Table:
-    table = Table("Seconds to import polytomy and fit, in a new process")
-    for name in options.cases or ("iris", "letter", "usps", "news20"):
-        with tempfile.TemporaryDirectory() as cache:
-            first_ever = _fit_twice_in_new_process(name, options, cache)[0]
-            cached, again = _fit_twice_in_new_process(name, options, cache)
-        times = {"first ever": first_ever, "kernels cached": cached, "second fit": again}
-        table.add({"case": name, **times})
-    table.notes.append("scikit-learn is imported and the data is loaded before the clock starts.")
-    return table
-
-
 def scaling(options: Namespace) -> Table:
     table = Table("Ten times the rows")
     for name in options.cases or ("letter", "dsa", "fashion-mnist", "million-rows"):
@@ -120,7 +88,7 @@ def scaling(options: Namespace) -> Table:
     return table
 
 
-PARTS = {"memory": memory, "latency": latency, "first-call": first_call, "scaling": scaling}
+PARTS = {"memory": memory, "latency": latency, "scaling": scaling}
 
 
 def _fit(X: Any, y: np.ndarray, C: float) -> Any:
@@ -130,9 +98,3 @@ def _fit(X: Any, y: np.ndarray, C: float) -> Any:
 def _predict_often(model: Any, row: np.ndarray) -> None:
     for _ in range(CALLS):
         model.predict_proba(row)
-
-
-def _fit_twice_in_new_process(name: str, options: Namespace, cache: str) -> list[float]:
-    command = [sys.executable, "-c", FIRST_CALL, name, str(options.data)]
-    printed = subprocess.check_output(command, env=os.environ | {"NUMBA_CACHE_DIR": cache})
-    return [float(line) for line in printed.split()]

@@ -1,7 +1,13 @@
+import os
 from pathlib import Path
 
 import numpy as np
 import pytest
+
+from polytomy.fitting import choose_solver
+
+# The same code must run whatever is in the cache, and no builder may outlive the tests.
+os.environ["POLYTOMY_COMPILE"] = "foreground"
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 
@@ -21,3 +27,17 @@ def plain():
     X = rng.normal(size=(300, 4))
     W = rng.normal(size=(4, 3))
     return X, (X @ W + rng.gumbel(size=(300, 3))).argmax(1)
+
+
+@pytest.fixture
+def kernels(monkeypatch):
+    """Sends problems of any size to the kernels that larger ones would get."""
+    monkeypatch.setattr(choose_solver, "SMALL_NEWTON", 0)
+    monkeypatch.setattr(choose_solver, "SMALL_BATCH", 0)
+
+
+@pytest.fixture(params=["arrays", "kernels"])
+def engine(request):
+    """Runs a test on the array code, and again on the kernels."""
+    if request.param == "kernels":
+        request.getfixturevalue("kernels")

@@ -18,6 +18,9 @@ Labels: TypeAlias = NDArray[Any]
 Array: TypeAlias = Any
 """A NumPy array or a torch tensor, used through the array API standard."""
 
+DType: TypeAlias = Any
+Sparse: TypeAlias = Any
+
 Features: TypeAlias = Any
 """Validated rows: an ``Array`` of floats or a SciPy CSR matrix."""
 

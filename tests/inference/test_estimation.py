@@ -183,7 +183,7 @@ def test_the_kernels_give_the_same_fit_even_in_the_limit(survey, monkeypatch):
             return pt.mlogit("y ~ group * (x + age) * flag + d", survey, weights="count")
 
     plain = fit()
-    monkeypatch.setattr("polytomy.inference.likelihood._KERNEL_WORK", 0)
+    monkeypatch.setattr("polytomy.fitting.choose_solver.SMALL_NEWTON", 0)
     compiled = fit()
     assert_allclose(compiled.cov, plain.cov, 1e-8, 1e-12)
     assert compiled.loglik == pytest.approx(plain.loglik, rel=1e-13)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import sklearn
 
-from polytomy.objective.summed import Posing
+from polytomy.fitting.out_of_core.linear import RowsInBlocks
 from polytomy.rows.cluster import local_cluster
 
 
@@ -34,13 +34,13 @@ def mapped(tmp_path):
 @pytest.fixture
 def passes(monkeypatch):
     """The passes that a solver makes over more than one block, as they happen."""
-    made, ask = [], Posing.ask
+    made, ask = [], RowsInBlocks.total
 
     def counted(self, question):
-        made.extend([question.func.__name__] * (len(self.blocks) > 1))
+        made.extend([question] * (len(self._data.blocks) > 1))
         return ask(self, question)
 
-    monkeypatch.setattr(Posing, "ask", counted)
+    monkeypatch.setattr(RowsInBlocks, "total", counted)
     return made
 
 

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 import polytomy as pt
 from polytomy.cli.main import run
 from polytomy.errors import InputError
-from polytomy.objective.summed import Posing
+from polytomy.fitting.out_of_core.linear import RowsInBlocks
 from polytomy.rows.cluster import ClusterBlocks
 from polytomy.rows.spool import Spool, Stored
 from tests.large.optimum import CLASSIFIERS, excess
@@ -53,9 +53,10 @@ def test_pairs_too_large_for_a_worker(rows, little_memory):
 
 def test_the_choice_of_C_does_not_depend_on_the_partitions(rows, little_memory):
     X, y = rows
-    first, second = (
-        pt.SoftmaxClassifier(C="cv").fit(da.from_array(X, (cut, -1)), y) for cut in (-1, RAGGED)
-    )
+    with pytest.warns(pt.DataWarning, match="C is chosen on a sample"):
+        first, second = (
+            pt.SoftmaxClassifier(C="cv").fit(da.from_array(X, (cut, -1)), y) for cut in (-1, RAGGED)
+        )
     assert first.C_ == second.C_
     np.testing.assert_allclose(first.path_.scores, second.path_.scores, rtol=1e-4)
 
@@ -181,13 +182,19 @@ def test_bad_partitions_are_named(frame, rows):
         fit(da.from_array(rows[0][:4], (2, -1)), mixed)
 
 
+def test_a_calibrated_lasso_with_prediction_sets(rows):
+    X, y = rows
+    inner = pt.CalibratedClassifier(pt.SoftmaxClassifier(l1_ratio=1))
+    model = pt.ConformalClassifier(inner).fit(da.from_array(X, (RAGGED, -1)), y)
+    assert model.convergence_.certified
+    assert model.predict_set(X)[np.arange(len(y)), y].mean() == pytest.approx(0.9, abs=0.03)
+
+
 @pytest.mark.parametrize(
     "use",
     [
-        pt.CalibratedClassifier().fit,
         pt.ConformalClassifier(LogisticRegression()).fit,
         pt.OvOClassifier(LogisticRegression()).fit,
-        pt.SoftmaxClassifier(l1_ratio=1).fit,
         pt.TableEncoder().fit,
         pt.compare,
         lambda X, y: pt.mlogit("y ~ x", X),
@@ -235,18 +242,18 @@ def test_only_loopback_listens(client):
 
 
 def test_a_worker_killed_in_mid_fit(rows, client, little_memory, monkeypatch):
-    asked, ask, lost = [], Posing.ask, []
+    asked, ask, lost = [], RowsInBlocks.total, []
 
     def ask_after_a_death(self, question):
         asked.append(question)
         if len(asked) == 5:
-            holders = client.who_has([source for (source,) in self.blocks.sources])
+            holders = client.who_has([source for (source,) in self._data.blocks.sources])
             victim = next(iter(holders.values()))[0]
             lost.append(victim)
             os.kill(client.run(os.getpid)[victim], signal.SIGKILL)
         return ask(self, question)
 
-    monkeypatch.setattr(Posing, "ask", ask_after_a_death)
+    monkeypatch.setattr(RowsInBlocks, "total", ask_after_a_death)
     X, y = rows
     model = pt.SoftmaxClassifier().fit(da.from_array(X, (1000, -1)), y)
     assert len(asked) > 6

@@ -138,14 +138,22 @@ def test_workers_of_its_own(table, fit):
         (["--memory", "100MB"], "500MB or more"),
         (["--workers", 0], "1 or more"),
         (["--workers", 2, "--scheduler", "x"], "Choose one"),
-        (["--memory", "1GiB", "--l1-ratio", 1], "--l1-ratio needs all rows in memory"),
-        (["--memory", "1G", "--calibrate", "platt"], "--calibrate needs all rows in memory"),
-        (["--workers", 2, "--coverage", 0.9], "--coverage needs all rows in memory"),
+        (["--memory", "1GiB", "--strategy", "ovo", "--platt"], "--platt needs all rows in memory"),
         (["--memory", "1GB", "--groups", "id"], "--groups needs all rows in memory"),
     ],
 )
 def test_options_are_refused_before_any_reading(options, message, fit):
     assert message in fit("absent.csv", *options)[1]
+
+
+def test_a_lasso_with_calibration_and_sets(table, fit):
+    (table := table.filter(pl.col("y") != "NA")).write_csv("a.csv")
+    options = ["--C", 1, "--l1-ratio", 1, "--calibrate", "temperature", "--coverage", 0.9]
+    assert fit("a.csv", "--memory", "500MB", *options)[0]
+    assert run(["predict", "m", "a.csv", "-o", "out.csv"]) == 0
+    sets = pt.load("m")[-1].predict_set(pt.load("m")[:-1].transform(table))
+    own = np.searchsorted(pt.load("m").classes_, table["y"].to_numpy())
+    assert sets[np.arange(len(own)), own].mean() == pytest.approx(0.9, abs=0.05)
 
 
 def test_faults_name_their_file_and_leave_nothing(table, fit, tmp_path):

@@ -6,6 +6,7 @@ import tracemalloc
 import numpy as np
 import pytest
 import sklearn
+from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
@@ -13,8 +14,9 @@ from sklearn.model_selection import KFold
 import polytomy as pt
 from polytomy.errors import DataWarning, InputError, SeparationWarning
 from polytomy.estimators.blocks import block_set, labelled_blocks
-from polytomy.fitting.blockwise import pieces
-from polytomy.fitting.blockwise.data import BlockSet
+from polytomy.estimators.held_out_blocks import hold_out
+from polytomy.fitting.out_of_core import pieces
+from polytomy.fitting.out_of_core.data import BlockSet
 from tests.large.optimum import CLASSIFIERS, excess
 
 pytestmark = pytest.mark.usefixtures("little_memory")
@@ -120,7 +122,8 @@ def test_many_small_classes_are_fitted_by_groups(mapped, passes):
     y = rng.permutation(np.r_[np.repeat(np.arange(9), 40), np.full(3000, 4)])
     X = rng.normal(size=(9, 9))[y] / 2 + rng.normal(size=(len(y), 9))
     model = pt.OvOClassifier(rule="vote", n_jobs=1).fit(mapped(X), y)
-    assert passes.count("_at") == 8  # only the pairs of the large class
+    firsts = [ask for ask in passes if "evaluate" in repr(ask) and "step=None" in repr(ask)]
+    assert len(firsts) == 8  # only the pairs of the large class
     assert abs(excess(model, X, y)) < 1e-6
     assert model.pair_sizes_.tolist() == pt.OvOClassifier().fit(X, y).pair_sizes_.tolist()
     assert not hasattr(model, "predict_proba")
@@ -128,7 +131,8 @@ def test_many_small_classes_are_fitted_by_groups(mapped, passes):
 
 def test_C_is_chosen_on_a_sample_and_all_rows_are_fitted(rows, mapped):
     X, y = (rows[0] - 1000) / rows[0].std(axis=0), rows[1]
-    model = pt.SoftmaxClassifier(C="cv").fit(mapped(X), y)
+    with pytest.warns(DataWarning, match=r"C is chosen on a sample of about \d+ of the 6,000 rows"):
+        model = pt.SoftmaxClassifier(C="cv").fit(mapped(X), y)
     assert model.C_ in model.path_.Cs
     assert abs(excess(model, X, y)) < 1e-6
     losses = [log_loss(y, m.predict_proba(X)) for m in (model, sklearn.clone(model).fit(X, y))]
@@ -167,9 +171,9 @@ def test_bad_values_are_placed(rows, mapped):
 @pytest.mark.parametrize(
     ("classifier", "groups", "named"),
     [
-        (pt.SoftmaxClassifier(l1_ratio=0.5), None, "The lasso"),
         (pt.OvRClassifier(LogisticRegression()), None, "An estimator"),
-        (pt.CalibratedClassifier(), None, "CalibratedClassifier"),
+        (pt.CalibratedClassifier(LogisticRegression()), None, "library's estimator"),
+        (pt.ConformalClassifier(), np.arange(6000) % 7, "groups"),
         (pt.OvOClassifier(platt=True), None, "Platt scaling"),
         (pt.SoftmaxClassifier(C="cv", cv=KFold()), None, "A splitter"),
         (pt.SoftmaxClassifier(C="cv"), np.arange(6000) % 7, "groups"),
@@ -178,6 +182,34 @@ def test_bad_values_are_placed(rows, mapped):
 def test_what_needs_memory_is_refused(classifier, groups, named, rows, mapped):
     with pytest.raises(InputError, match=f"{named} needs all rows in memory.*working_memory"):
         classifier.fit(mapped(rows[0]), rows[1], groups=groups)
+
+
+@pytest.mark.parametrize("prefit", [False, True])
+def test_calibration_and_sets_learn_from_rows_that_the_fit_left_out(mapped, prefit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(24_000, 6))
+    y = (X[:, :3] * 2 + rng.gumbel(size=(len(X), 3))).argmax(axis=1)
+    timid, cv = pt.SoftmaxClassifier(C=1e-4, fit_intercept=False), "prefit" if prefit else 5
+    with sklearn.config_context(working_memory=0.7):
+        timid = timid.fit(X[-4000:], y[-4000:]) if prefit else timid
+        calibrated = pt.CalibratedClassifier(timid, cv=cv).fit(mapped(X[:16_000]), y[:16_000])
+        sets = pt.ConformalClassifier(calibrated, 0.8, cv=cv).fit(mapped(X[:16_000]), y[:16_000])
+    X, y = X[16_000:20_000], y[16_000:20_000]
+    truth = log_loss(y, softmax(X[:, :3] * 2, axis=1))
+    assert calibrated.temperature_ < 0.3
+    assert log_loss(y, calibrated.predict_proba(X)) == pytest.approx(truth, abs=0.01)
+    assert sets.predict_set(X)[np.arange(len(y)), y].mean() == pytest.approx(0.8, abs=0.03)
+
+
+def test_held_out_rows_have_no_weight_in_the_fit_and_rare_classes_stay(rows, mapped):
+    X, y = np.column_stack([rows[0], np.arange(6000)]), np.r_[rows[1][:-1], 9]
+    with labelled_blocks(mapped(X), y, None, 1) as labelled:
+        rest, held, labels = hold_out(labelled, 0.9, seed=0)
+        weights = np.concatenate(rest.blocks.each(lambda block: block.weights))
+    np.testing.assert_array_equal(np.flatnonzero(weights == 0), held.X[:, -1])
+    np.testing.assert_array_equal(labels, y[weights == 0])
+    assert len(labels) > 100
+    assert weights[-1] == 1
 
 
 def test_prediction_converts_one_block_at_a_time(mapped):

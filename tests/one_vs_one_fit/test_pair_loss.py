@@ -9,11 +9,11 @@ from polytomy.kernels.pairs import line
 
 
 def test_the_loss_and_its_derivatives_keep_their_digits():
-    evaluate = inlined(lambda ledger: line.evaluate(ledger, 1, 0.0, 0.0))
-    ledger = np.zeros((line.LINES, 8))
-    ledger[line.SIGN, 0], ledger[line.WEIGHT, 0] = -1.0, 3.0
+    evaluate = inlined(lambda terms: line.evaluate(terms, 1, 0.0, 0.0))
+    terms = np.zeros((line.LINES, 8))
+    terms[line.SIGN, 0], terms[line.WEIGHT, 0] = -1.0, 3.0
     for score in [*np.linspace(-69, 69, 1001), -1e4, 1e4, 1e300]:
-        ledger[line.SCORE, 0] = score
-        found = evaluate(ledger), ledger[line.SLOPE, 0], ledger[line.CURVATURE, 0]
+        terms[line.SCORE, 0] = score
+        found = evaluate(terms), terms[line.SLOPE, 0], terms[line.CURVATURE, 0]
         expected = np.array([np.logaddexp(0, score), expit(score), expit(score) * expit(-score)])
         assert_allclose(found, 3 * expected, rtol=1e-13)

@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.special import expit
 
 from polytomy.errors import InputError
-from polytomy.fitting import memory, one_vs_one, one_vs_rest
+from polytomy.fitting import choose_solver, memory, one_vs_one, one_vs_rest
+from polytomy.fitting.base import Settings, Solver, TrainingSet
 from polytomy.fitting.one_vs_one import fit_one_vs_one, fit_pairs
-from polytomy.fitting.pairs import batches, small, span
-from polytomy.fitting.problem import Settings, TrainingSet
+from polytomy.fitting.pairs import batches, dual
 from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
 
 
@@ -32,11 +32,11 @@ def given_up(monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch, given_up):
     """Send problems of any size to the kernels, and list the pairs that they give up."""
-    monkeypatch.setattr(batches, "_SMALL_WORK", 0)
+    monkeypatch.setattr(choose_solver, "SMALL_BATCH", 0)
     return given_up
 
 
-@pytest.fixture(params=["compiled", "given_up"], ids=["kernels", "stacked"])
+@pytest.fixture(params=["compiled", "given_up"], ids=["kernels", "paired"])
 def batched(request):
     """As ``compiled``, for each of the two solvers that can take small problems."""
     return request.getfixturevalue(request.param)
@@ -109,7 +109,7 @@ def test_the_kernels_reach_the_optimum_and_bound_the_gap(compiled, shape, option
 
 
 @pytest.mark.parametrize("options", [{}, {"C": 1e-4}, {"C": 1e4}, {"fit_intercept": False}])
-def test_small_pairs_reach_the_optimum_in_a_stack(given_up, options):
+def test_small_pairs_reach_the_optimum_in_array_code(given_up, options):
     data = blobs(300, 5, 6)
     data.codes[:200] = np.arange(200) % 2  # pairs of unlike lengths
     data = replace(data, weights=np.random.default_rng(1).choice([0.01, 1.0, 200.0], 300))
@@ -122,9 +122,8 @@ def test_small_pairs_reach_the_optimum_in_a_stack(given_up, options):
 @pytest.mark.parametrize("shape", [(400, 6, 3), WIDE])
 def test_the_kernels_agree_with_the_general_solver(monkeypatch, shape):
     data, settings = blobs(*shape), Settings(tol=1e-8)
-    monkeypatch.setattr(small, "WIDEST", 0)
-    general = check(data, settings)[0]
-    monkeypatch.setattr(batches, "_SMALL_WORK", 0)
+    general = check(data, replace(settings, solver=Solver("pair-by-pair", False)))[0]
+    monkeypatch.setattr(choose_solver, "SMALL_BATCH", 0)
     found = check(data, settings)[0].margins(data.X)
     np.testing.assert_allclose(found, general.margins(data.X), atol=1e-2)
 
@@ -142,7 +141,7 @@ def test_the_kernels_agree_with_the_general_solver(monkeypatch, shape):
 def test_raw_columns(batched, plain, change, C):
     X, y = plain
     check(TrainingSet(change(X), y, np.ones(len(y)), 3), Settings(C=C))
-    assert not batched or (batches._SMALL_WORK and np.inf == C)  # a stack needs a penalty
+    assert not batched
 
 
 @pytest.mark.parametrize("size", [1e4, 1e7, 1e10])
@@ -192,20 +191,20 @@ def test_too_few_steps_are_reported(batched):
 
 
 def test_the_smaller_form_is_stored(compiled, monkeypatch):
-    monkeypatch.setattr(span, "_BLOCK_ROWS", 20)
+    monkeypatch.setattr(dual, "_BLOCK_ROWS", 20)
     assert isinstance(check(blobs(*MANY), Settings())[0], PairCoefficients)
     assert isinstance(check(blobs(45, 40, 15), Settings(threads=2))[0], PairSpan)
 
 
 def test_one_stalled_pair_does_not_cost_the_others_their_span(compiled, monkeypatch):
-    kernel = span.span.fit_dense
+    kernel = dual.kernels.fit_dense
 
-    def stalling(blocks, classes, goal, work, table, warm, dual, results):
-        kernel(blocks, classes, goal, work, table, warm, dual, results)
+    def stalling(blocks, classes, options, work, table, warm, coef, results):
+        kernel(blocks, classes, options, work, table, warm, coef, results)
         if not warm:
             results[table[0, 0], batches.GAP] = np.inf
 
-    monkeypatch.setattr(span.span, "fit_dense", stalling)
+    monkeypatch.setattr(dual.kernels, "fit_dense", stalling)
     assert isinstance(check(blobs(45, 40, 15), Settings(tol=1e-9))[0], PairSpan)
 
 
@@ -278,7 +277,7 @@ def check_rest(data, settings, start=None):
 @pytest.mark.parametrize("layout", ["dense", "sparse", "wide sparse"])
 def test_each_class_against_the_rest_from_cold_and_warm_starts(compiled, monkeypatch, layout):
     monkeypatch.setattr(one_vs_rest, "fit_linear", None)  # the kernels must do it all
-    monkeypatch.setattr(one_vs_rest, "WIDE_SPARSE", 50)
+    monkeypatch.setattr(choose_solver, "_WIDE_SPARSE", 50)
     data = blobs(70, 120, 4) if layout == "wide sparse" else blobs(*TALL)
     data = replace(data, weights=np.random.default_rng(1).uniform(0.1, 5, len(data.codes)))
     if layout != "dense":

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 import polytomy as pt
 from benchmarks.objective import objective
-from polytomy.objective import lasso_curvature
+from polytomy.solvers import subproblems
 
 CLASSIFIERS = [pt.SoftmaxClassifier, pt.OvRClassifier, pt.OvOClassifier]
 
@@ -145,25 +145,29 @@ def test_sparse_rows_and_weights_equal_repeated_dense_rows(classifier):
 @pytest.mark.parametrize(
     ("K", "grouped", "l1_ratio"), [(2, False, 1), (3, False, 0.5), (4, True, 1)]
 )
-def test_coordinate_descent_equals_the_matrix_method(monkeypatch, storage, K, grouped, l1_ratio):
+def test_first_order_methods_equal_the_matrix_method(
+    engine, monkeypatch, storage, K, grouped, l1_ratio
+):
     X, y = problem(6, K=K)
     options = {"C": 0.2, "l1_ratio": l1_ratio, "grouped": grouped, "tol": 1e-10}
     by_matrix = pt.SoftmaxClassifier(**options).fit(X, y)
-    monkeypatch.setattr(lasso_curvature, "_ALWAYS_MATRIX", 0)
-    monkeypatch.setattr(lasso_curvature, "_LARGEST_MATRIX", 0)
+    monkeypatch.setattr(subproblems, "_ALWAYS_MATRIX", 0)
+    monkeypatch.setattr(subproblems, "_LARGEST_MATRIX", 0)
     by_columns = pt.SoftmaxClassifier(**options).fit(storage(X), y)
     np.testing.assert_allclose(by_columns.coef_, by_matrix.coef_, atol=1e-5)
     np.testing.assert_array_equal(by_columns.coef_ == 0, by_matrix.coef_ == 0)
 
 
 @pytest.mark.parametrize("grouped", [False, True])
-def test_coordinate_descent_on_thinned_rows_with_many_classes_and_outliers(monkeypatch, grouped):
+def test_coordinate_descent_on_thinned_rows_with_many_classes_and_outliers(
+    kernels, monkeypatch, grouped
+):
     rng = np.random.default_rng(0)
     y = np.arange(400) % 20
     X = 4 * rng.normal(size=(20, 6))[y] + rng.normal(size=(400, 6))
     X[:3, :3] *= 100
-    monkeypatch.setattr(lasso_curvature, "_ALWAYS_MATRIX", 0)
-    monkeypatch.setattr(lasso_curvature, "_LARGEST_MATRIX", 0)
+    monkeypatch.setattr(subproblems, "_ALWAYS_MATRIX", 0)
+    monkeypatch.setattr(subproblems, "_LARGEST_MATRIX", 0)
     model = pt.SoftmaxClassifier(3, l1_ratio=0.9, grouped=grouped, tol=1e-10)
     model.fit(sparse.csr_array(X), y)
     assert_optimal(X, y, model.coef_, model.intercept_, 3, 0.9, grouped, atol=1e-3)
@@ -237,6 +241,6 @@ def test_raw_public_data_meets_the_optimality_conditions(shared_data, name, C):
 def test_float32_curvature_changes_only_the_route(monkeypatch, grouped):
     X, y = problem(8)
     X[:, 4] = X[:, 0] + 1e-5 * X[:, 4]  # a difference that float32 squares cannot see
-    monkeypatch.setattr(lasso_curvature, "_WORTH_SINGLE", 0)
+    monkeypatch.setattr(subproblems, "_WORTH_SINGLE", 0)
     model = pt.SoftmaxClassifier(10, l1_ratio=1, grouped=grouped, tol=1e-12).fit(X, y)
     assert_optimal(X, y, model.coef_, model.intercept_, 10, 1.0, grouped, atol=1e-4)

@@ -9,10 +9,10 @@ from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
 
 import polytomy as pt
-from polytomy.fitting.path import stack
-from polytomy.matrices.base import Scale
-from polytomy.objective.stacked_folds import StackedFolds
-from polytomy.solvers.stacked_bfgs import stacked_bfgs
+from polytomy.design.scale import Scale
+from polytomy.fitting.cv_path import stack
+from polytomy.problem.stacked_folds import StackedFolds
+from polytomy.solvers.stacked_lbfgs import stacked_lbfgs
 
 
 @pytest.fixture
@@ -21,12 +21,12 @@ def proofs(monkeypatch):
     outcomes = []
 
     def recorded(*arguments):
-        solved = stacked_bfgs(*arguments)
+        solved = stacked_lbfgs(*arguments)
         outcomes.append(solved is not None)
         return solved
 
-    monkeypatch.setattr(stack, "stacked_bfgs", recorded)
-    monkeypatch.setattr(stack, "COMPILE_ABOVE", 0)
+    monkeypatch.setattr(stack, "stacked_lbfgs", recorded)
+    monkeypatch.setattr("polytomy.fitting.choose_solver.SMALL_NEWTON", 0)
     return outcomes
 
 
@@ -41,7 +41,7 @@ def problem(K, n=500, p=9):
 def test_the_pass_equals_the_formulas(K, coupled, size):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(250, 6)), np.arange(250) % K, rng.random((3, 250))
-    scale = Scale(rng.normal(size=6), rng.random(7))
+    scale = Scale(rng.normal(size=6), rng.random(7), np.ones(7), True)
     coef, folds = size * rng.normal(size=(2, 1 if K == 2 else K, 7)), np.array([2, 0])
     values, gradients = StackedFolds(X, scale, y, weights, coupled).evaluate(coef, folds, 1)
     rows = np.column_stack([X - scale.centre, np.ones(250)]) * scale.factor
@@ -101,6 +101,6 @@ def test_a_preconditioner_that_hides_a_direction_proves_nothing():
         return 1 + (x**2).sum(axis=1) / 2, x
 
     start, floor = np.ones((2, 2)), np.ones(2)
-    assert stacked_bfgs(evaluate, lambda g: g * [1, 0], floor, start, 1e-4) is None
-    solved = stacked_bfgs(evaluate, lambda g: g * [1, 0.1], floor, start, 1e-4)
+    assert stacked_lbfgs(evaluate, lambda g: g * [1, 0], floor, start, 1e-4) is None
+    solved = stacked_lbfgs(evaluate, lambda g: g * [1, 0.1], floor, start, 1e-4)
     assert np.abs(solved).max() < 0.01

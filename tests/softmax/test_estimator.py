@@ -7,7 +7,6 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -19,7 +18,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from threadpoolctl import threadpool_info
 
 import polytomy as pt
-from polytomy.kernels import jit
 
 
 @pytest.mark.filterwarnings("ignore::polytomy.DataWarning")  # some checks give a class no weight
@@ -91,11 +89,3 @@ def test_small_fits_wait_for_no_compiler():
         "print('numba' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
-
-
-def test_kernels_compile_where_no_cache_can_be_written():
-    names = {}
-    exec("def double(x): return 2 * x", names)  # with no source file, Numba has nowhere to cache
-    with pytest.raises(RuntimeError, match="cannot cache"):
-        numba.njit(cache=True)(names["double"])
-    assert jit.kernel(names["double"])(21) == 42

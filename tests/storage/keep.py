@@ -37,6 +37,7 @@ FITTED = {
     "table-read": f"{PLAIN} --C 2 --separator semicolon --header 1",
     "vectors-softmax": "--target kind --C 1",
     "zoned-utc": "--target kind --C 1",  # by release 0.1.0, which read times in UTC
+    "table-certified": f"{PLAIN} --C 2",
     "libsvm-lasso": "--C 1 --l1-ratio 1",
 }
 FROM_ZOO = ("binary", "softmax-fortran", "ovo-span", "ovo-span-sparse", "ovo-hastie", "vote-absent")

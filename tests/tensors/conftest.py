@@ -23,7 +23,7 @@ def device():
 @pytest.fixture
 def budget(monkeypatch):
     """Sets the fields of every device's ``Budget``, so that small data meets several blocks."""
-    from polytomy.matrices import devices
+    from polytomy.design import devices
 
     real = devices.Budget
 

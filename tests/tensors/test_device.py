@@ -44,6 +44,7 @@ def test_the_simulation_catches_what_it_is_there_for(device):
         *(kind(tol=1e-10, class_weight="balanced") for kind in KINDS),
         pt.OvOClassifier(tol=1e-10, coupling="hastie-tibshirani"),
         pt.OvOClassifier(tol=1e-10, rule="vote"),
+        *(kind(tol=1e-10, l1_ratio=0.5) for kind in KINDS),
         pt.OvOClassifier(tol=1e-10, rule="vote", ties="confidence"),
         pt.OvOClassifier(tol=1e-10, platt=True, cv=2),
         pt.SoftmaxClassifier(tol=1e-10, C="cv", cv=2),
@@ -95,8 +96,7 @@ def test_memory_is_three_arrays_of_scores_and_no_float64_rows(device, budget, ki
     y = rng.integers(K, size=n)
     X = device.put(rng.normal(size=(K, p))[y] / 2 + rng.normal(size=(n, p)), torch.float32)
     kind(tol=1e-3).fit(X, y)
-    large = {size for dtype, size in device.allocations if dtype == torch.float64 and size > 3 * n}
-    assert large == {n * K}
+    assert max(size for dtype, size in device.allocations if dtype == torch.float64) <= 3 * n
     # The rows and their standard copy, the scores, and half an array for all the blocks.
     assert device.peak_bytes < 2 * 4 * n * (p + 1) + 3.5 * 8 * n * K
 
@@ -180,8 +180,6 @@ def test_a_saved_model_needs_no_device(device, uneven, tmp_path):
 @pytest.mark.parametrize(
     "model",
     [
-        *(kind(l1_ratio=0.5) for kind in KINDS),
-        pt.SoftmaxClassifier(C="cv", l1_ratio=1),
         pt.OvRClassifier(LinearSVC()),
         pt.OvOClassifier(LinearSVC()),
         pt.CalibratedClassifier(LinearSVC()),

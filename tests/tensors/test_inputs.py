@@ -6,8 +6,8 @@ from scipy.sparse import csr_array
 from sklearn.svm import LinearSVC
 
 import polytomy as pt
+from polytomy.design.devices import to_device
 from polytomy.errors import InputError
-from polytomy.matrices.devices import to_device
 
 torch = pytest.importorskip("torch")
 

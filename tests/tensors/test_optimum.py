@@ -8,9 +8,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
 import polytomy as pt
+from polytomy.cholesky import Cholesky
 from polytomy.errors import DataWarning, SeparationWarning
-from polytomy.fitting.linear import pose
-from polytomy.fitting.problem import Settings, TrainingSet
+from polytomy.fitting.base import Settings, TrainingSet
+from polytomy.fitting.linear import build_problem
+from tests.core.test_objective import ask
 
 torch = pytest.importorskip("torch")
 KINDS = [pt.SoftmaxClassifier, pt.OvRClassifier, pt.OvOClassifier]
@@ -90,8 +92,9 @@ def test_a_callers_autocast_changes_nothing(uneven, kind):
 def test_derivatives_equal_autograds(uneven, budget, link):
     budget(block=1000)
     X, y, weights = map(torch.tensor, uneven)
-    posed = pose(TrainingSet(X, *uneven[1:], 5), Settings(), link)
-    rows = torch.cat([X - posed.scale.centre, torch.ones(len(X), 1)], 1) * posed.scale.factor
+    data = TrainingSet(X, *uneven[1:], 5)
+    problem = build_problem(data, Settings(), link, False).with_ridge(np.inf)
+    rows = torch.cat([X - problem.scale.centre, torch.ones(len(X), 1)], 1) * problem.scale.factor
 
     def value(coef):
         scores, labels = rows @ coef, torch.eye(5)[y]
@@ -102,44 +105,47 @@ def test_derivatives_equal_autograds(uneven, budget, link):
     gradient = torch.autograd.functional.jacobian(value, coef)
     hessian = torch.autograd.functional.hessian(value, coef)
     product = torch.einsum("ikjl,jl->ik", hessian, V)
-    local, slope, bend = posed.likelihood.at(coef - V).along(V).at(torch.ones_like(V[0, :1]))
-    curvature, close = local.curvature(posed.likelihood.most_care), torch.testing.assert_close
-    close(local.value.sum(), value(coef))
-    close(local.gradient, gradient)
+    line = problem.at(coef - V).along(V)
+    _, slope, curvature = line(torch.ones_like(line.value))
+    point, close = line.end(), torch.testing.assert_close
+    close(point.value.sum(), value(coef))
+    close(point.loss_gradient, gradient)
     close(slope.sum(), (gradient * V).sum())
-    close(bend.sum(), (product * V).sum())
-    close(local.along(V).probe(0.0)[0], bend)
-    close(curvature.product(V), product)
-    close(local.curvature(0).product(V.float()), product.float(), rtol=1e-4, atol=1e-3)
+    close(curvature.sum(), (product * V).sum())
+    close(ask(point, "product", V)[0], product)
+    close(ask(point, "product", V.float(), precision=0)[0], product.float(), rtol=1e-4, atol=1e-3)
     blocks = torch.einsum("ikjk->kij", hessian)
-    close(curvature.class_grams(), blocks)
-    close(curvature.moments(), (blocks[:, -1].T, blocks.diagonal(dim1=1, dim2=2).T))
+    close(ask(point, "class_grams")[0], blocks)
+    close(ask(point, "moments"), (blocks[:, -1].T, blocks.diagonal(dim1=1, dim2=2).T))
     if link == "softmax":
-        high, low = np.tril_indices(5, -1)
-        close(curvature.pair_grams(), -hessian[:, high, :, low])
+        close(
+            ask(point, "full_hessian", np.arange(5))[0], hessian.permute(1, 0, 3, 2).reshape(50, 50)
+        )
 
 
 def test_sampled_grams_are_near_the_whole_and_keep_an_outlier():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(20_000, 4)), rng.integers(3, size=20_000)
     X[7, 0] = 1e4
-    posed = pose(TrainingSet(torch.tensor(X), y, np.ones(len(y)), 3), Settings(), "softmax")
-    local = posed.likelihood.at(torch.zeros(5, 3, dtype=torch.float64))
-    sampled, whole = (local.curvature(care).class_grams().double() for care in (0, 3))
+    data = TrainingSet(torch.tensor(X), y, np.ones(len(y)), 3)
+    point = (
+        build_problem(data, Settings(), "softmax", False)
+        .with_ridge(1)
+        .at(torch.zeros(5, 3, dtype=torch.float64))
+    )
+    sampled, whole = (ask(point, "class_grams", precision=level)[0].double() for level in (0, 3))
     ratios = torch.linalg.eigvals(torch.linalg.solve(whole, sampled)).real
     assert 0 < (ratios - 1).abs().max() < 0.2
 
 
 def test_factors_solve_a_stack_that_holds_a_singular_matrix():
-    from polytomy.matrices.factors import factorised
-
     roots = torch.tensor(np.random.default_rng(0).normal(size=(3, 6, 9)))
     matrices, sides = roots @ roots.mT, roots[:, :, 0]
     expected = torch.linalg.solve(matrices, sides)
-    assert not factorised(matrices.clone()).blunt
+    assert not Cholesky(matrices.clone()).rank_deficient
     matrices[1] = 1 - 1e-10 * torch.eye(6, dtype=torch.float64)
-    factors = factorised(matrices)
-    assert factors.blunt
+    factors = Cholesky(matrices)
+    assert factors.rank_deficient
     torch.testing.assert_close(factors.solve(sides)[::2], expected[::2])
 
 

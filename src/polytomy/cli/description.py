@@ -83,7 +83,8 @@ def overview(figures: dict[str, Any]) -> list[tuple[str, str]]:
         lines.append(("C", f"{figures['C']:.4g}{_choice(figures)}"))
     if convergence := figures["convergence"]:
         steps = counted(convergence["n_iter"], "step")
-        gap = f"an estimated {convergence['gap']:.1e} from the optimum"
+        how = "at most" if convergence["certified"] else "an estimated"
+        gap = f"{how} {convergence['gap']:.1e} from the optimum"
         lines.append(("Fit", f"{convergence['status']} after {steps}, {gap}"))
     return lines
 

@@ -24,7 +24,6 @@ from polytomy.errors import InputError
 from polytomy.report.text import format_table
 
 if TYPE_CHECKING:
-    from polytomy.arrays import Features, Labels
     from polytomy.storage.saved import SavedModel
 
 _PERFECT_LOG_LOSS = 1e-3
@@ -95,7 +94,6 @@ def _fit_in_memory(
         X, y, weights = X[cases], y[cases], None
     # The fit may need the memory of the cells.
     training = replace(training, table=training.table.without(training.table.columns))
-    _check_width(X, y, method)
     X = on_device(X, method.device)
     with waiting("Fitting on each fold", show=method.wrapped):
         classifier.fit(X, y, sample_weight=weights, groups=training.groups)
@@ -103,14 +101,3 @@ def _fit_in_memory(
         classifier.set_params(verbose=False)  # the bar was for this run only
     rows = {"rows": len(training.y), "rows_without_target": training.n_unlabelled}
     return saved_model(classifier, encoding, training), rows
-
-
-def _check_width(X: "Features", y: "Labels", method: Method) -> None:
-    """One large index makes a tiny sparse file need gigabytes, even for the choice of C."""
-    import numpy as np
-
-    from polytomy.arrays import is_sparse
-    from polytomy.fitting.footprint import check_fit
-
-    if is_sparse(X) and method.strategy != "ovo":
-        check_fit(method.strategy, np.unique(y, return_counts=True)[1], X.shape[1], X.nnz)

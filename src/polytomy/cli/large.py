@@ -66,10 +66,7 @@ class Large:
 def check_method(method: Method) -> None:
     """Refuse, before any file is read, what only a fit in memory can do."""
     for flag, given in (
-        ("--l1-ratio", bool(method.l1_ratio)),
         ("--platt", method.platt),
-        ("--calibrate", method.calibrate is not None),
-        ("--coverage", method.coverage is not None),
         ("--groups", method.groups is not None),
         ("--device", method.device is not None),
     ):

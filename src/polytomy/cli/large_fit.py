@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.cli.console import notice, print_notices, waiting, working
+from polytomy.cli.console import print_notices, waiting, working
 from polytomy.cli.large import PROGRAM_BYTES, Large, check_method
 from polytomy.cli.method import Method
 from polytomy.cli.options import Columns, Reading, possible_names
@@ -82,9 +82,9 @@ def fit_large(
                 blocks = LocalBlocks(loaders, spool, memory, threads).kept()
             else:  # a worker also holds its blocks
                 blocks = ClusterBlocks.of(client, encode, parts, memory // 2)
-        classifier.fit(LabelledBlocks(blocks), None).set_params(verbose=False)
-    if method.inverse_penalty == "cv":
-        notice("In blocks, C is chosen on a sample of the rows that fits in memory.")
+        classifier.fit(LabelledBlocks(blocks), None)
+    if not method.wrapped:
+        classifier.set_params(verbose=False)
     rows = {"rows": n_rows, "rows_without_target": sum(staged.sizes) - n_rows}
     saved = saved_from_table(classifier, encoding, overrides, labelling.target)
     return with_layout(saved, reading.options()), rows

@@ -17,7 +17,17 @@ from polytomy.errors import InputError, MissingExtraError, options_as_flags
 
 # Each is the function of that name in the module of that name. Such a module imports nothing
 # heavy at its top, as `--help` loads them all.
-COMMANDS = ("fit", "predict", "evaluate", "inspect", "export", "compare", "plan", "mlogit")
+COMMANDS = (
+    "fit",
+    "predict",
+    "evaluate",
+    "inspect",
+    "export",
+    "compare",
+    "plan",
+    "mlogit",
+    "compile",
+)
 
 _FAILED, _INTERNAL_ERROR, _INTERRUPTED, _BROKEN_PIPE = 1, 70, 130, 141
 

@@ -55,7 +55,7 @@ class Method:
     tol: Annotated[
         float | None, option(_MODEL, "Relative gap to the optimum (1e-6).", metavar="GAP")
     ] = None
-    max_iter: Annotated[int | None, option(_MODEL, "Most Newton steps (500).", metavar="N")] = None
+    max_iter: Annotated[int | None, option(_MODEL, "Most iterations (500).", metavar="N")] = None
     n_jobs: Annotated[int | None, option(_MODEL, "Threads (all cores).", metavar="N")] = None
     device: Device = None
 

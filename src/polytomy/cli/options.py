@@ -168,7 +168,7 @@ def on_device(X: Any, device: str | None) -> Any:
     """The features ``X`` where ``--device`` wants them."""
     if device is None:
         return X
-    from polytomy.matrices.devices import to_device
+    from polytomy.design.devices import to_device
 
     return to_device(X, device)
 

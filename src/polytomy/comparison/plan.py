@@ -12,10 +12,11 @@ from polytomy.arrays import Ints
 from polytomy.errors import InputError
 from polytomy.fitting.costs import Cost, cost
 from polytomy.fitting.footprint import TITLES
-from polytomy.fitting.memory import format_bytes, memory_limit
+from polytomy.fitting.memory import format_bytes
 from polytomy.io.names import counted
 from polytomy.report.html import render
 from polytomy.report.text import format_table
+from polytomy.resources import memory_limit
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
 from polytomy.arrays import Array, Features, Labels, is_tensor, to_numpy
+from polytomy.design.devices import labels_beside
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators import validation
 from polytomy.estimators.arguments import check_flags
@@ -21,11 +22,11 @@ from polytomy.estimators.convergence_warnings import (
 )
 from polytomy.estimators.lazy import accuracy_on_dask, block_by_block
 from polytomy.estimators.splits import make_folds
-from polytomy.fitting.blockwise.data import BlockSet
-from polytomy.fitting.path.search import choose_C
-from polytomy.fitting.problem import Fit, Settings, Strategy, TrainingSet, fit_present_classes
-from polytomy.matrices.devices import labels_beside
+from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
+from polytomy.fitting.cv_path.search import choose_C
+from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.models.base import Convergence, CPath, Fitted, Model
+from polytomy.models.linear import Link
 from polytomy.progress import Progress, progress_bar
 from polytomy.rows.dask_input import is_dask
 from polytomy.threads import thread_count
@@ -139,6 +140,7 @@ class Classifier(Predictor):
     random_state: Any
     n_jobs: int | None
     verbose: bool
+    _link: ClassVar[Link | None] = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the model.
@@ -220,7 +222,13 @@ class Classifier(Predictor):
         if self.C == "cv":
             folds = make_folds(self.cv, data.X, data.codes, groups, self.random_state)
             return choose_C(
-                self._strategy(), data, settings, folds, scoring=self.scoring, one_se=self.one_se
+                self._strategy(),
+                data,
+                settings,
+                folds,
+                scoring=self.scoring,
+                one_se=self.one_se,
+                link=self._link,
             )
         fit = fit_present_classes(self._strategy(), data, settings, self._start(classes, data))
         return fit, settings.C, None

@@ -1,5 +1,6 @@
 """What a classifier's options mean when the rows come in blocks."""
 
+import warnings
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -7,9 +8,10 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from polytomy.errors import DataWarning
 from polytomy.estimators.blocks import refuse_blocks
-from polytomy.fitting.blockwise.data import BlockSet
-from polytomy.fitting.problem import Settings, TrainingSet
+from polytomy.fitting.base import Settings, TrainingSet
+from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.models.base import CPath
 from polytomy.progress import no_progress
 
@@ -17,10 +19,8 @@ from polytomy.progress import no_progress
 def check_options(classifier: Any, X: Any, groups: Any) -> None:
     """Refuse, before any row is read, what only a fit in memory can do."""
     chooses_C = classifier.C == "cv"
-    lasso = classifier.l1_ratio > 0 and np.inf != classifier.C
     for given, what, remedy in (
         (getattr(classifier, "estimator", None) is not None, "An estimator", "Leave it None"),
-        (lasso, "The lasso", "Leave l1_ratio at 0"),
         (
             getattr(classifier, "platt", "auto") not in ("auto", False),
             "Platt scaling",
@@ -35,6 +35,13 @@ def check_options(classifier: Any, X: Any, groups: Any) -> None:
 
 def choose_C_on_sample(classifier: Any, data: BlockSet, settings: Settings) -> tuple[float, CPath]:
     """Cross-validate on the sample. C is a prior variance, so more rows want about the same."""
+    if data.n_rows > data.sample_rows:
+        warnings.warn(
+            f"In blocks, C is chosen on a sample of about {data.sample_rows:,} of the "
+            f"{data.n_rows:,} rows; the model is then fitted on all. Or give C a number.",
+            DataWarning,
+            stacklevel=4,
+        )
     return data.on_sample(partial(_choose_C, clone(classifier)), settings)
 
 

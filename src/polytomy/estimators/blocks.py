@@ -13,10 +13,10 @@ from sklearn import get_config
 from polytomy.arrays import Bools, Features, Floats, Ints, Labels, stored_values
 from polytomy.errors import InputError
 from polytomy.estimators import validation
-from polytomy.fitting.blockwise.data import BlockSet
-from polytomy.fitting.memory import memory_limit
-from polytomy.fitting.problem import TrainingSet
+from polytomy.fitting.base import TrainingSet
+from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.io.limits import CLASSES
+from polytomy.resources import memory_limit
 from polytomy.rows import dask_input
 from polytomy.rows.base import Blocks
 from polytomy.rows.cluster import ClusterBlocks

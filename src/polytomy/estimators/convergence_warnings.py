@@ -40,8 +40,9 @@ def warn_unless_converged(convergence: Convergence | None, tol: float) -> None:
     else:
         cause = "could make no more progress in float64"
         remedy = "Look for extreme outliers or nearly identical columns, lower C, or raise tol."
+    how = "at most" if convergence.certified else "an estimated"
     warnings.warn(
-        f"The fit {cause} after {convergence.n_iter} steps, an estimated {convergence.gap:.1e} "
+        f"The fit {cause} after {convergence.n_iter} steps, {how} {convergence.gap:.1e} "
         f"(relative) from the optimum, and could not confirm tol={tol:g}. {remedy}",
         ConvergenceWarning,
         stacklevel=3,

@@ -16,13 +16,13 @@ from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.lazy import block_by_block
 from polytomy.estimators.reduction import Reduction
 from polytomy.estimators.splits import make_folds
-from polytomy.fitting.blockwise.data import BlockSet
-from polytomy.fitting.blockwise.pairs import fit_pair_blocks
+from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.fitting.folds import Folds, as_groups, stratified_folds
 from polytomy.fitting.memory import require_memory
 from polytomy.fitting.one_vs_one import fit_one_vs_one
+from polytomy.fitting.out_of_core.data import BlockSet
+from polytomy.fitting.out_of_core.pairs import fit_pair_blocks
 from polytomy.fitting.pairs.platt import fit_pair_platt
-from polytomy.fitting.problem import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.models.base import CPath, Model
 from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel, check_rules
 from polytomy.models.pairwise_margins import PairCoefficients

@@ -6,10 +6,10 @@ from polytomy.arrays import Floats
 from polytomy.estimators.external.fitter import ExternalFitter
 from polytomy.estimators.external.models import Clones, has_probabilities
 from polytomy.estimators.reduction import Reduction
-from polytomy.fitting.blockwise.data import BlockSet
-from polytomy.fitting.blockwise.linear import fit_linear_blocks
+from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.fitting.one_vs_rest import fit_one_vs_rest
-from polytomy.fitting.problem import Fit, Settings, Strategy, TrainingSet, fit_present_classes
+from polytomy.fitting.out_of_core.data import BlockSet
+from polytomy.fitting.out_of_core.linear import fit_linear_blocks
 from polytomy.models.base import Model
 from polytomy.progress import Progress
 
@@ -46,6 +46,8 @@ class OvRClassifier(Reduction):
     estimators_ : list
         The fitted clones of ``estimator``, one for each class that has weight.
     """
+
+    _link = "ovr"
 
     def __init__(
         self,

@@ -19,8 +19,8 @@ from polytomy.estimators.external.fit_keywords import weight_keywords
 from polytomy.estimators.external.fitter import ExternalFitter, takes_kernel
 from polytomy.estimators.external.models import Clones
 from polytomy.estimators.external.rows import Rows
+from polytomy.fitting.base import Fit, TrainingSet
 from polytomy.fitting.folds import as_groups
-from polytomy.fitting.problem import Fit, TrainingSet
 from polytomy.models.base import CPath
 from polytomy.progress import Progress
 

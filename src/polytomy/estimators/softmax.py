@@ -8,9 +8,9 @@ import numpy as np
 from polytomy.arrays import Floats, Labels
 from polytomy.estimators.arguments import check_flags
 from polytomy.estimators.base import Classifier
-from polytomy.fitting.blockwise.data import BlockSet
-from polytomy.fitting.blockwise.linear import fit_linear_blocks
-from polytomy.fitting.problem import Fit, Settings, Strategy, TrainingSet
+from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet
+from polytomy.fitting.out_of_core.data import BlockSet
+from polytomy.fitting.out_of_core.linear import fit_linear_blocks
 from polytomy.fitting.softmax import fit_softmax
 from polytomy.models.base import Model
 from polytomy.models.linear import LinearModel
@@ -39,7 +39,7 @@ class SoftmaxClassifier(Classifier):
     tol : float, default=1e-6
         How far above its optimum, relatively, the objective may be left.
     max_iter : int, default=500
-        The most Newton steps to take.
+        The most iterations to take.
     cv : int, splitter or iterable of (train, test), default=5
         The folds for ``C="cv"``. A number gives shuffled stratified folds.
     scoring : str, default="log_loss"
@@ -63,13 +63,15 @@ class SoftmaxClassifier(Classifier):
     C_ : float
         The value of C that was used.
     convergence_ : Convergence
-        ``status``, ``converged``, ``n_iter``, and ``gap``: the estimated relative distance of the
-        objective from its optimum.
+        ``status``, ``converged``, ``n_iter``, and ``gap``: the relative distance of the
+        objective from its optimum, which is a proved bound if ``certified``.
     path_ : CPath or None
         With ``C="cv"``, the values tried (``Cs``) and their ``scores`` on each fold.
     n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
     """
+
+    _link = "softmax"
 
     def __init__(
         self,

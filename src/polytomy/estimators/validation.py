@@ -21,8 +21,8 @@ from polytomy.arrays import (
     is_tensor,
     to_numpy,
 )
+from polytomy.design.devices import checked_tensor
 from polytomy.errors import InputError
-from polytomy.matrices.devices import checked_tensor
 from polytomy.rows.dask_input import refuse_dask
 from polytomy.threads import single_threaded_blas
 

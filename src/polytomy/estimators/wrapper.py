@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -16,17 +17,19 @@ from polytomy.errors import DataWarning, InputError
 from polytomy.estimators import validation
 from polytomy.estimators.arguments import check_classifier
 from polytomy.estimators.base import Classifier, Predictor
-from polytomy.estimators.blocks import refuse_blocks
+from polytomy.estimators.blocks import comes_in_blocks, labelled_blocks, refuse_blocks
 from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold, is_adapted
 from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.held_out_blocks import hold_out
 from polytomy.estimators.softmax import SoftmaxClassifier
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
-from polytomy.fitting.folds import as_groups
+from polytomy.fitting.folds import as_groups, random_generator
 from polytomy.io.names import listing
 from polytomy.models.base import Fitted, Model
 from polytomy.models.calibrated import Source, evidence_of
+from polytomy.threads import thread_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +68,8 @@ class Wrapper(Predictor):
         Parameters
         ----------
         X : of shape (n, p)
-            Whatever the estimator accepts.
+            Whatever the estimator accepts. From rows in blocks, a random sample of at most
+            1 / ``cv`` of them is held out of one fit, in place of folds.
         y : array of shape (n,)
         sample_weight : array of shape (n,), optional
             A weight of 3 counts a row three times; 0 leaves it out.
@@ -76,8 +80,15 @@ class Wrapper(Predictor):
         check_classifier(estimator, "cv=3")
         prefit = frozen or (isinstance(self.cv, str) and self.cv == "prefit")
         source = self._source(estimator)
-        refuse_blocks(X, type(self).__name__, "With cv='prefit' it needs only a few")
         names = validation.feature_names(X)
+        if comes_in_blocks(X):
+            fitted, sample = self._split_blocks(estimator, prefit, X, y, sample_weight, groups)
+            fitted = fitted if prefit else replace(fitted, feature_names=names)
+            validation.check_same_columns(names, fitted.feature_names, type(self).__name__)
+            self._fitted = replace(
+                fitted, model=self._wrap(fitted, _answers(fitted, sample, source))
+            )
+            return self
         if prefit:
             _require_fitted(estimator)
             X = estimator._features(X) if isinstance(estimator, Predictor) else X
@@ -106,6 +117,28 @@ class Wrapper(Predictor):
         if isinstance(self.estimator, FrozenEstimator):
             return self.estimator.estimator
         return SoftmaxClassifier() if self.estimator is None else self.estimator
+
+    def _split_blocks(
+        self, estimator: Any, prefit: bool, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Fitted, _Sample]:
+        """Folds would multiply the passes, so one fit leaves out a sample to learn from."""
+        for given, what, remedy in (
+            (not _needs_numbers(estimator), "Another library's estimator", "Use one of polytomy's"),
+            (groups is not None, "Holding out groups", "Fit with cv='prefit' on other groups"),
+            (not (prefit or isinstance(self.cv, Integral)), "A splitter", "Give cv a number"),
+        ):
+            if given:
+                refuse_blocks(X, what, remedy)
+        if prefit:
+            _require_fitted(estimator)
+        elif self.cv < 2:
+            raise InputError(f"Cross-validation needs at least 2 folds, got cv={self.cv!r}.")
+        seed = int(random_generator(self.random_state).integers(2**31))
+        threads = thread_count(_innermost(estimator).n_jobs)
+        with labelled_blocks(X, y, sample_weight, threads) as labelled:
+            rest, held, labels = hold_out(labelled, 1.0 if prefit else 1 / self.cv, seed)
+            fitted = as_fitted(estimator if prefit else clone(estimator).fit(rest, None))
+        return fitted, _Sample(Rows(held.X), labels, held.weights, None)
 
     def _out_of_fold(
         self, estimator: Any, sample: _Sample, fitted: Fitted, source: Source

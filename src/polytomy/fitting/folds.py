@@ -34,7 +34,7 @@ def stratified_folds(
     """
     if not isinstance(n_splits, Integral) or n_splits < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, got cv={n_splits!r}.")
-    rng, codes = _generator(random_state), np.asarray(codes)
+    rng, codes = random_generator(random_state), np.asarray(codes)
     units = np.arange(len(codes)) if groups is None else _group_numbers(groups, len(codes))
     n_folds = min(int(n_splits), int(units.max(initial=0)) + 1)
     if n_folds < 2:
@@ -54,7 +54,7 @@ def as_groups(groups: Any) -> Labels:
     return np.array(groups, dtype=object) if made_text else array
 
 
-def _generator(random_state: Any) -> np.random.Generator:
+def random_generator(random_state: Any) -> np.random.Generator:
     if isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31)
     try:

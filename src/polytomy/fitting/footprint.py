@@ -36,8 +36,8 @@ def ovo_bytes(
     """One-vs-one's size as a weight vector a pair, and as rows with K - 1 coefficients each."""
     n, K = int(class_sizes.sum()), len(class_sizes)
     pairs = weight_vectors("ovo", K)
-    span = data_bytes(n, n_features, stored_values) + (n * (K - 1) + pairs) * FLOAT_BYTES
-    return pairs * (n_features + 1) * FLOAT_BYTES, span
+    dual = data_bytes(n, n_features, stored_values) + (n * (K - 1) + pairs) * FLOAT_BYTES
+    return pairs * (n_features + 1) * FLOAT_BYTES, dual
 
 
 def model_bytes(
@@ -92,13 +92,16 @@ def check_fit(
     n_features: int,
     stored_values: int | None = None,
     dual: bool | None = None,
+    lasso: bool = False,
 ) -> None:
     """Raise ``InputError`` if this fit cannot be held in this machine's memory.
 
-    The rows themselves are not counted: they may be float32, or mapped from a file.
+    The rows themselves are not counted: they may be float32, or mapped from a file. A lasso keeps
+    a transposed copy of them in float64.
     """
+    by_column = data_bytes(int(class_sizes.sum()), n_features, stored_values) // 2
     require_memory(
-        working_bytes(strategy, class_sizes, n_features, stored_values, dual),
+        working_bytes(strategy, class_sizes, n_features, stored_values, dual) + lasso * by_column,
         f"{TITLES[strategy]} on {int(class_sizes.sum()):,} rows, {n_features:,} features and "
         f"{len(class_sizes):,} classes",
         _REMEDIES[strategy],

@@ -1,136 +1,201 @@
-"""Fit one weight vector a class: pose the likelihood, find a start, and call the solver."""
+"""Fit one weight vector a class: build the problem, find a start, and call its solver."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from itertools import count
+from math import inf
 
 import numpy as np
 
-from polytomy.arrays import Array, Floats, is_sparse, is_tensor, like, stored_values, to_numpy
-from polytomy.fitting.footprint import check_fit
-from polytomy.fitting.lasso import fit_lasso
-from polytomy.fitting.problem import Fit, Settings, TrainingSet
-from polytomy.fitting.start import cold_start
-from polytomy.matrices.base import Matrix, Scale
-from polytomy.matrices.buffers import reusing_memory
-from polytomy.matrices.devices import without_autocast
-from polytomy.matrices.reference import ArrayMatrix, ScipyMatrix
-from polytomy.models.base import Convergence, Model
+from polytomy.arrays import (
+    Array,
+    Features,
+    Floats,
+    is_sparse,
+    is_tensor,
+    like,
+    namespace,
+    stored_values,
+    to_numpy,
+)
+from polytomy.design.base import Design
+from polytomy.design.dense import DenseDesign
+from polytomy.design.devices import budget_of, row_ranges, without_autocast
+from polytomy.design.scale import Scale, scale_of
+from polytomy.fitting.base import Fit, Settings, TrainingSet, convergence_of, worst_of
+from polytomy.fitting.start import cold_start, prior
+from polytomy.models.base import Model
 from polytomy.models.linear import LinearModel, Link
-from polytomy.objective.likelihood import BlockLikelihood, Likelihood
-from polytomy.objective.losses import LogisticLoss, SoftmaxLoss
-from polytomy.objective.ridge import RidgeObjective
-from polytomy.objective.systems import without_common_part
-from polytomy.solvers.newton import newton
-from polytomy.threads import single_threaded_blas
+from polytomy.problem.block import PRECISIONS, Block
+from polytomy.problem.losses import Logistic, Loss, Softmax
+from polytomy.problem.penalties import ElasticNet, Ridge
+from polytomy.problem.problem import Problem, Rows, RowsInMemory
+from polytomy.progress import no_progress
+from polytomy.solvers.base import Solution, SolverOptions
+from polytomy.solvers.newton_cg import newton_cg
+from polytomy.solvers.proximal_newton import proximal_newton
+from polytomy.threads import single_threaded_blas, thread_map
 
-# Up to this many multiplications a pass, plain array code is quick and waits for no compiler.
-COMPILE_ABOVE = 300_000
-# A row's loss has a curvature of about 1 over this. A column so small that the penalty outweighs
-# that curvature is not scaled up.
-INVERSE_CURVATURE = 10.0
+# Small columns are scaled to suit C, and that serves for values within this factor of it.
+_SCALE_SERVES = 1e4
+_EXACT_UP_TO = 300_000  # multiplications in a pass
 
 
 @dataclass(frozen=True, eq=False)
-class Posed:
-    """A likelihood whose row weights were divided by ``unit``, and what else a fit must know."""
+class LinearProblem:
+    """All of a problem but its penalty. Row weights were divided by ``unit``, their mean.
 
-    likelihood: Likelihood
+    That keeps the objective, and float32 curvature, in range whatever C and the weights are.
+    """
+
+    rows: Callable[[Loss], Rows]
     scale: Scale
+    loss: Loss
     link: Link
     unit: float
     class_totals: Floats
     lightest: float
 
-    def objective(self, C: float) -> RidgeObjective:
-        strength, total = 1.0 / (C * self.unit), float(self.class_totals.sum())
-        return RidgeObjective(self.likelihood, self.scale, strength, total, self.lightest)
+    def with_ridge(self, C: float) -> Problem[Ridge]:
+        penalty = Ridge.of(self.scale, 1 / (C * self.unit))
+        total = float(self.class_totals.sum())
+        return Problem(self.rows(self.loss), self.scale, self.loss, penalty, total, self.lightest)
+
+    def with_elastic_net(self, settings: Settings, loss: Loss) -> Problem[ElasticNet]:
+        strength, total = 1 / (settings.C * self.unit), float(self.class_totals.sum())
+        penalty = ElasticNet.of(
+            self.scale, strength, settings.l1_ratio, loss.n_columns, settings.grouped
+        )
+        return Problem(self.rows(loss), self.scale, loss, penalty, total, self.lightest)
 
     def coefficients(self, model: LinearModel) -> Array:
         """A model's weights in standard coordinates."""
         raw = (like(values, self.scale.centre) for values in (model.coef.T, model.intercept))
-        coef = self.scale.from_raw(*raw)
-        return without_common_part(coef) if self.likelihood.coupled else coef
+        return self.scale.from_raw(*raw)
 
     def model(self, coef: Array) -> LinearModel:
-        W, offset = (to_numpy(values) for values in self.scale.to_raw(coef))
+        W, offset = map(to_numpy, self.scale.to_raw(coef))
         return LinearModel(np.ascontiguousarray(W.T), offset, self.link)
 
+    def solve(self, settings: Settings, start: Model | None, max_products: float = inf) -> Fit:
+        """The model that minimises the loss under the penalty of ``settings``."""
+        solutions = self.minimise(settings, start, max_products)
+        model = self.model(namespace(solutions[0].coef).concat([s.coef for s in solutions], axis=1))
+        if settings.lasso and isinstance(self.loss, Softmax):
+            model.intercept[:] -= model.intercept.mean()
+        return Fit(model, worst_of([convergence_of(solution) for solution in solutions]))
 
-def fit_linear(data: TrainingSet, settings: Settings, start: Model | None, link: Link) -> Fit:
-    """Softmax, or each class against the rest. With two classes they are the same."""
-    if settings.lasso:
-        return fit_lasso(data, settings, start, link)
-    with single_threaded_blas():
-        return solve(pose(data, settings, link), settings, start)
+    def minimise(
+        self, settings: Settings, start: Model | None, max_products: float = inf
+    ) -> list[Solution]:
+        """In standard coordinates. Under a lasso each independent problem has its own solution."""
+        options = SolverOptions(settings.tol, settings.max_iter, settings.progress, max_products)
+        warm = self.coefficients(start) if isinstance(start, LinearModel) else None
+        with single_threaded_blas(), without_autocast(self.scale.factor), np.errstate(all="ignore"):
+            if settings.lasso:
+                return self._under_lasso(settings, options, warm)
+            problem = self.with_ridge(settings.C)
+            if warm is None:
+                return [newton_cg(problem, cold_start(problem, self.class_totals), options)]
+            return [newton_cg(problem, problem.at(self.loss.project(warm)), options)]
+
+    def _under_lasso(
+        self, settings: Settings, options: SolverOptions, warm: Array | None
+    ) -> list[Solution]:
+        def solve(loss: Loss, warm: Array | None, options: SolverOptions) -> Solution:
+            problem = self.with_elastic_net(settings, loss)
+            # An earlier model may be worse than none.
+            starts = [
+                prior(problem, self.class_totals),
+                *([] if warm is None else [problem.at(warm)]),
+            ]
+            return proximal_newton(problem, min(starts, key=lambda at: float(at.value[0])), options)
+
+        if self.loss.n_problems == 1:
+            return [solve(self.loss, warm, options)]
+        finished, quiet = count(1), replace(options, progress=no_progress)
+
+        def against_rest(k: int) -> Solution:
+            solution = solve(
+                Logistic(range(k, k + 1)), None if warm is None else warm[:, [k]], quiet
+            )
+            settings.progress(next(finished) / self.loss.n_problems)
+            return solution
+
+        side_by_side = self.rows(self.loss).in_memory and not is_tensor(self.scale.factor)
+        threads = settings.threads if side_by_side else 1
+        return thread_map(against_rest, range(self.loss.n_problems), threads)
 
 
-def pose(data: TrainingSet, settings: Settings, link: Link) -> Posed:
-    """The likelihood of rows in memory: in kernels, unless the problem is small."""
-    if is_tensor(data.X):
-        from polytomy.fitting.tensor import pose_on_device
+def loss_of(link: Link, n_classes: int) -> Loss:
+    """Two classes are one binary problem under either link."""
+    if n_classes == 2:
+        return Logistic(range(1, 2))
+    return Softmax(n_classes) if link == "softmax" else Logistic(range(n_classes))
 
-        return pose_on_device(data, settings, link)
-    check_fit(link, data.class_sizes, data.X.shape[1], data.non_zeros)
-    unit = float(data.weights.mean())  # weights near 1 keep float32 curvature in range
+
+def build_problem(
+    data: TrainingSet, settings: Settings, link: Link, compiled: bool
+) -> LinearProblem:
+    """The problem of rows in memory. It is kept with ``data``, for a fit at another C."""
+    key = (link, compiled, settings.fit_intercept, settings.threads)
+    C, problem = data.problems.get(key, (inf, None))
+    if isinstance(problem, LinearProblem) and 1 / _SCALE_SERVES < settings.C / C < _SCALE_SERVES:
+        return problem
+    unit, threads = float(data.weights.mean()), 1 if is_tensor(data.X) else settings.threads
     weights = data.weights / unit
-    matrix = matrix_of(data, settings.threads)
-    centre = matrix.centre() if settings.fit_intercept else np.zeros(data.X.shape[1])
-    ridge = INVERSE_CURVATURE / (settings.C * unit * len(weights))
-    mean_squares = matrix.squares(centre, weights) / len(weights)
-    scale = Scale.of(centre, mean_squares, ridge, settings.fit_intercept)
-    likelihood = likelihood_of(replace(data, weights=weights), matrix, scale, link)
-    return Posed(likelihood, scale, link, unit, data.class_totals / unit, float(weights.min()))
+    with single_threaded_blas():
+        strength = 1 / (settings.C * unit)
+        scale = scale_of(data.X, like(weights, data.X), strength, settings.fit_intercept, threads)
+    rows = rows_of(replace(data, weights=weights), scale, compiled, threads)
+    loss, totals = loss_of(link, data.n_classes), data.class_totals / unit
+    problem = LinearProblem(rows, scale, loss, link, unit, totals, float(weights.min()))
+    data.problems.clear()
+    data.problems[key] = settings.C, problem
+    return problem
 
 
-def likelihood_of(data: TrainingSet, matrix: Any, scale: Scale, link: Link) -> Likelihood:
-    """The likelihood of ``data``, whose ``matrix_of`` is given, in the coordinates of ``scale``."""
-    K, weights = data.n_classes, data.weights
-    positives = np.array([1]) if K == 2 else np.arange(K) if link == "ovr" else None
-    if _repays_kernels(data):
-        from polytomy.objective.compiled_losses import CompiledLoss
-        from polytomy.objective.sampled import CompiledLikelihood
+def rows_of(
+    data: TrainingSet, scale: Scale, compiled: bool, threads: int
+) -> Callable[[Loss], RowsInMemory]:
+    """Gives the blocks of ``data`` under any loss. They share their design matrices."""
+    X, n, K = data.X, data.X.shape[0], data.n_classes
+    if compiled:
+        from polytomy.design.compiled_dense import CompiledDense
+        from polytomy.design.compiled_sparse import CompiledSparse
+        from polytomy.problem.compiled_block import CompiledBlock
 
-        n_columns = K if positives is None else len(positives)
-        in_kernels = CompiledLoss(data.codes, weights, n_columns, positives, matrix.threads)
-        return CompiledLikelihood(matrix, scale, in_kernels)
-    if positives is None:
-        return BlockLikelihood(matrix, scale, SoftmaxLoss(data.codes, weights, K))
-    loss = LogisticLoss(data.codes[:, None] == positives, weights[:, None])
-    return BlockLikelihood(matrix, scale, loss)
-
-
-def solve(posed: Posed, settings: Settings, start: Model | None) -> Fit:
-    """Minimise a posed likelihood under the ridge penalty of ``settings``."""
-    objective = posed.objective(settings.C)
-    warm = posed.coefficients(start) if isinstance(start, LinearModel) else None
-    with (
-        without_autocast(posed.scale.factor),
-        np.errstate(over="ignore", invalid="ignore"),
-        reusing_memory(),
-    ):
-        solution = newton(
-            objective,
-            cold_start(objective, posed.scale, posed.class_totals)
-            if warm is None
-            else objective.at(warm),
-            settings.tol,
-            settings.max_iter,
-            settings.progress,
+        fused = (
+            CompiledSparse(X, scale, threads) if is_sparse(X) else CompiledDense(X, scale, threads)
         )
-    convergence = Convergence(solution.status, solution.gap, solution.n_iter)
-    return Fit(posed.model(solution.coef), convergence)
+        block = partial(CompiledBlock, fused, codes=data.codes, weights=data.weights)
+        return lambda loss: RowsInMemory([block(loss)], threads, kernel_threads=threads)
+    # Sparse blocks each pay for all the coefficients, so they are few.
+    width = X.nnz // n // 8 + 1 if is_sparse(X) else X.shape[1] + 1
+    ranges = row_ranges(n, max(width, 3 * K), budget_of(X))
+    codes, weights = like(data.codes.astype(np.int64), X), like(data.weights, X)
+    designs = [_design(X if len(ranges) == 1 else X[rows], scale) for rows in ranges]
+
+    def blocks(loss: Loss) -> RowsInMemory:
+        parts = [
+            Block(design, loss, loss.targets(codes[rows], weights[rows]), design.n_rows / n)
+            for design, rows in zip(designs, ranges, strict=True)
+        ]
+        return RowsInMemory(parts, threads, lowest_precision(data))
+
+    return blocks
 
 
-def _repays_kernels(data: TrainingSet) -> bool:
-    return stored_values(data.X) * data.n_classes > COMPILE_ABOVE
+def lowest_precision(data: TrainingSet) -> int:
+    """Where a pass takes less time than the interpreter, an exact Hessian costs nothing more."""
+    small = stored_values(data.X) * data.n_classes <= _EXACT_UP_TO and not is_tensor(data.X)
+    return (len(PRECISIONS) - 1) * small
 
 
-def matrix_of(data: TrainingSet, threads: int) -> Matrix:
-    """The rows of ``data`` as a matrix."""
-    X = data.X
-    if not _repays_kernels(data):
-        return ScipyMatrix(X) if is_sparse(X) else ArrayMatrix(X)
-    from polytomy.matrices.dense import DenseMatrix
-    from polytomy.matrices.sparse import SparseMatrix
+def _design(X: Features, scale: Scale) -> Design:
+    if is_sparse(X):
+        from polytomy.design.sparse import SparseDesign
 
-    return SparseMatrix(X, threads) if is_sparse(X) else DenseMatrix(X, threads)
+        return SparseDesign(X, scale)
+    return DenseDesign(X, scale)

@@ -1,20 +1,19 @@
-"""One logistic regression for each pair of classes: choose the solver and the stored form.
+"""One logistic regression for each pair of classes.
 
-The batched solvers prove each pair's gap or give the pair up. What they give up, and what they
-are not made for, goes one pair at a time to the solver that softmax uses.
+Solvers that take many pairs at once prove each pair's gap or give the pair up. What they give up,
+and what they are not made for, goes one pair at a time to the solvers that softmax uses.
 """
 
 from dataclasses import replace
 
 import numpy as np
 
-from polytomy.arrays import Bools, Floats, Ints, is_tensor
-from polytomy.fitting.footprint import check_fit, ovo_bytes
-from polytomy.fitting.pairs import small
-from polytomy.fitting.pairs.batches import INTERCEPT, WIDE_SPARSE, Pairs, repays_compiling
-from polytomy.fitting.problem import Fit, Settings, TrainingSet, worst_of
+from polytomy.arrays import Bools, Floats, Ints, is_tensor, like
+from polytomy.fitting.base import Fit, Settings, Solver, TrainingSet, worst_of
+from polytomy.fitting.choose_solver import choose_solver, dual_is_smaller
+from polytomy.fitting.pairs.batches import INTERCEPT, Pairs
+from polytomy.fitting.pairs.tiles import fit_tiles
 from polytomy.fitting.softmax import fit_softmax
-from polytomy.matrices.devices import host_rows
 from polytomy.models.base import Convergence, Model
 from polytomy.models.linear import LinearModel
 from polytomy.models.pairwise import OneVsOneModel
@@ -23,10 +22,6 @@ from polytomy.progress import no_progress
 from polytomy.threads import single_threaded_blas
 
 Margins = PairCoefficients | PairSpan
-
-_QUICKER_IN_SPAN = 400  # dense rows in a pair, up to which the Gram matrix repays its cost
-_MOST_IN_SPAN = 4096  # dense rows in a pair, as each thread holds one pair's Gram matrix
-_MOST_STACKED = 2_000_000  # values, since sparse rows are made dense for it
 
 
 def fit_one_vs_one(data: TrainingSet, settings: Settings, start: Model | None = None) -> Fit:
@@ -44,47 +39,29 @@ def fit_pairs(
 
     With a mask ``wanted``, the other pairs are not fitted, and their margins mean nothing.
     """
-    sizes, p, stored = data.class_sizes, data.X.shape[1], data.non_zeros
-    if start is not None and (start.n_classes, start.n_features) != (data.n_classes, p):
+    if start is not None and (start.n_classes, start.n_features) != (
+        data.n_classes,
+        data.X.shape[1],
+    ):
         start = None
-    if settings.lasso:
-        data = replace(data, X=host_rows(data.X, "The lasso (l1_ratio > 0)"))
-    if is_tensor(data.X):
-        from polytomy.fitting.pairs.tensor import fit_pairs_on_device
-
-        earlier = None if start is None else start.as_coefficients()
-        margins, verdicts = fit_pairs_on_device(data, settings, earlier)
-        return margins, worst_of(verdicts)
-    K = data.n_classes
-    compiled = repays_compiling(data, settings, K * (K - 1) // 2, K - 1)
-    as_coefficients, as_span = ovo_bytes(sizes, p, stored)
-    span_is_smaller = as_span < as_coefficients
-    in_span = compiled and settings.penalised and _suits_span(sizes, p, stored, span_is_smaller)
-    check_fit("ovo", sizes, p, stored, dual=in_span and span_is_smaller)
-
-    pairs = Pairs(data, settings)
+    solver = choose_solver("ovo", data, settings)
+    pairs, warm = Pairs(data, settings), start is not None
     if wanted is not None:
         pairs.pass_over(~wanted)
     with single_threaded_blas():
-        if in_span:
-            from polytomy.fitting.pairs.span import fit_span
+        if solver.method == "batched-dual":
+            from polytomy.fitting.pairs.dual import fit_dual
 
-            start = fit_span(pairs, start if isinstance(start, PairSpan) else None)
-            if span_is_smaller and not len(pairs.unfinished()):
+            start, warm = fit_dual(pairs, start if isinstance(start, PairSpan) else None), False
+            if dual_is_smaller(data) and not len(pairs.unfinished()):
                 return start, pairs.convergence()
-            check_fit("ovo", sizes, p, stored, dual=False)
-        return _fit_coefficients(pairs, start, compiled, warm=start is not None and not in_span)
-
-
-def _suits_span(sizes: Ints, p: int, stored: int | None, span_is_smaller: bool) -> bool:
-    mean, largest = 2 * float(sizes.mean()), int(np.sort(sizes)[-2:].sum())
-    if stored is not None:
-        return span_is_smaller or (p > WIDE_SPARSE and mean <= 2 * p)
-    return largest <= _MOST_IN_SPAN and (span_is_smaller or mean <= min(p, _QUICKER_IN_SPAN))
+            primal = replace(settings, solver=Solver("batched-primal", compiled=True))
+            solver = choose_solver("ovo", data, primal)  # which may not have the room
+        return _fit_coefficients(pairs, start, solver, warm)
 
 
 def _fit_coefficients(
-    pairs: Pairs, start: Margins | None, compiled: bool, warm: bool
+    pairs: Pairs, start: Margins | None, solver: Solver, warm: bool
 ) -> tuple[PairCoefficients, Convergence]:
     """Fit the unfinished pairs. ``start`` holds the finished ones, and the rest too if ``warm``."""
     if start is None:
@@ -94,23 +71,15 @@ def _fit_coefficients(
             first = start.as_coefficients()
         coef = np.array(first.coef, np.float64, order="C", copy=warm or None)
         pairs.results[:, INTERCEPT] = first.intercept
-    if compiled and len(pairs.unfinished()):
+    if solver.is_batched and len(pairs.unfinished()):
         from polytomy.fitting.pairs.primal import fit_primal
 
         fit_primal(pairs, coef, warm)
-    elif not compiled and _suits_stacking(pairs):
-        small.fit_small(pairs, coef, warm)
-    verdicts = _fit_one_by_one(pairs, coef, warm and not compiled)
+    elif solver.method == "paired-newton-cg":
+        fit_tiles(pairs, coef, warm)
+    verdicts = _fit_one_by_one(pairs, coef, warm and solver.method == "pair-by-pair")
     margins = PairCoefficients(coef, pairs.results[:, INTERCEPT].copy())
     return margins, worst_of([*verdicts, pairs.convergence()])
-
-
-def _suits_stacking(pairs: Pairs) -> bool:
-    """Of problems too small for the kernels. Only the general solver can report separation."""
-    ridge = pairs.settings.penalised and not pairs.settings.lasso
-    p = pairs.data.X.shape[1]
-    has_room = p <= small.WIDEST and p * int(pairs.counts.sum()) <= _MOST_STACKED
-    return ridge and has_room and len(pairs.table) > 1
 
 
 def _fit_one_by_one(pairs: Pairs, coef: Floats, warm: bool) -> list[Convergence]:
@@ -119,18 +88,21 @@ def _fit_one_by_one(pairs: Pairs, coef: Floats, warm: bool) -> list[Convergence]
         return []
     threads = max(1, pairs.settings.threads // len(table))
     settings = replace(pairs.settings, threads=threads, grouped=False, progress=no_progress)
+    settings = replace(settings, solver=None, n_fits=settings.n_fits * len(table))
 
     def task(pair: Ints, _: None) -> int:
         index, first, second = pair
         rows = np.concatenate([pairs.rows_of(first), pairs.rows_of(second)])
         codes = (data.codes[rows] == second).astype(np.intp)
         start = LinearModel(coef[[index]], pairs.results[[index], INTERCEPT]) if warm else None
-        fit = fit_softmax(TrainingSet(data.X[rows], codes, data.weights[rows], 2), settings, start)
+        binary = TrainingSet(data.X[like(rows, data.X)], codes, data.weights[rows], 2)
+        fit = fit_softmax(binary, settings, start)
         assert isinstance(fit.model, LinearModel)
         assert fit.convergence is not None
         coef[index], pairs.results[index] = fit.model.coef[0], (fit.model.intercept[0], 0.0, 0.0)
         verdicts.append(fit.convergence)
         return 1
 
-    pairs.run(task, list(table), lambda: None)
+    # torch has threads of its own, and a caller's CUDA stream holds for one thread only.
+    pairs.run(task, list(table), lambda: None, 1 if is_tensor(data.X) else None)
     return verdicts

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from polytomy.arrays import Floats, Ints, log_sigmoid
+from polytomy.arrays import Floats, Ints
+from polytomy.problem.losses import logistic_terms
+from polytomy.solvers.line_search import line_search
 
 _MAX_STEPS = 100
 
@@ -34,28 +36,37 @@ def fit_sigmoids(margins: Floats, targets: Floats, weights: Floats, problem: Int
 
 
 def _newton(x: Floats, targets: Floats, problem: Ints, mean: Callable[[Floats], Floats]) -> Floats:
-    def evaluate(point: Floats) -> tuple[Floats, Floats]:
-        z = point[0][problem] * x + point[1][problem]
-        log_p = log_sigmoid(z)
-        return mean((1 - targets) * z - log_p), np.exp(log_p)
-
     prior = mean(targets)
     point = np.stack([np.zeros_like(prior), np.log(prior) - np.log(mean(1 - targets))])
-    loss, p = evaluate(point)
     for _ in range(_MAX_STEPS):
-        error, curvature = p - targets, p * (1 - p)
+        line = _NewtonLine(point[0][problem] * x + point[1][problem], x, targets, problem, mean)
+        if (-line.slope <= 1e-14 * line.value).all():
+            return np.asarray(point + line.direction)
+        point = point + line_search(line)[0] * line.direction
+    return point
+
+
+class _NewtonLine:
+    """Each problem's cross-entropy along its Newton step in the slope and the offset."""
+
+    longest = 4.0
+
+    def __init__(
+        self, z: Floats, x: Floats, targets: Floats, problem: Ints, mean: Callable[[Floats], Floats]
+    ) -> None:
+        self._z, self._targets, self._problem, self._mean = z, targets, problem, mean
+        loss, error, curvature = self._terms(z)
         g, h = mean(error * x), mean(error)
         a, b, c = mean(curvature * x * x) + 1e-14, mean(curvature * x), mean(curvature) + 1e-14
-        step = np.stack([b * h - c * g, b * g - a * h]) / (a * c - b * b)
-        decrement = -(g * step[0] + h * step[1])
-        if (decrement <= 1e-14 * loss).all():
-            point = point + step
-            break
-        for _ in range(50):
-            trial_loss, p = evaluate(point + step)
-            worse = trial_loss > loss * (1 + 1e-13)
-            if not worse.any():
-                break
-            step[:, worse] /= 2
-        point, loss = point + step, trial_loss
-    return point
+        self.direction = np.stack([b * h - c * g, b * g - a * h]) / (a * c - b * b)
+        self.value, self.slope = mean(loss), g * self.direction[0] + h * self.direction[1]
+        self._moves = self.direction[0][problem] * x + self.direction[1][problem]
+
+    def __call__(self, step: Floats) -> tuple[Floats, Floats, Floats]:
+        moves, mean = self._moves, self._mean
+        loss, error, curvature = self._terms(self._z + step[self._problem] * moves)
+        return mean(loss), mean(error * moves), mean(curvature * moves * moves)
+
+    def _terms(self, z: Floats) -> tuple[Floats, Floats, Floats]:
+        value, p, curvature = logistic_terms(z)
+        return value - self._targets * z, p - self._targets, curvature

@@ -1,10 +1,24 @@
 """The softmax strategy."""
 
-from polytomy.fitting.linear import fit_linear
-from polytomy.fitting.problem import Fit, Settings, TrainingSet
+from polytomy.fitting.base import Fit, Settings, Solver, TrainingSet
+from polytomy.fitting.choose_solver import choose_solver
+from polytomy.fitting.linear import build_problem
+from polytomy.fitting.row_basis import fit_in_row_basis
 from polytomy.models.base import Model
+from polytomy.models.linear import Link
+from polytomy.threads import single_threaded_blas
 
 
 def fit_softmax(data: TrainingSet, settings: Settings, start: Model | None = None) -> Fit:
     """All classes jointly, with coefficients that sum to 0 over them; two classes get one row."""
-    return fit_linear(data, settings, start, "softmax")
+    return fit_linear(data, settings, start, "softmax", choose_solver("softmax", data, settings))
+
+
+def fit_linear(
+    data: TrainingSet, settings: Settings, start: Model | None, link: Link, solver: Solver
+) -> Fit:
+    """Softmax, or each class against the rest, by a solver that takes the rows all together."""
+    with single_threaded_blas():
+        if solver.method == "row-basis":
+            return fit_in_row_basis(data, settings, start, link, solver.compiled)
+        return build_problem(data, settings, link, solver.compiled).solve(settings, start)

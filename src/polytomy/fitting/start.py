@@ -1,12 +1,15 @@
 """A first guess, from linear discriminant analysis. It saves the slow, early Newton steps."""
 
+from operator import methodcaller
+
 import numpy as np
 
 from polytomy.arrays import Floats, like, to_numpy
-from polytomy.matrices.base import Scale
-from polytomy.objective.ridge import RidgeObjective, RidgePoint
-from polytomy.objective.systems import without_common_part
-from polytomy.solvers.base import Point
+from polytomy.cholesky import Cholesky
+from polytomy.problem.block import PRECISIONS
+from polytomy.problem.losses import Logistic, Loss
+from polytomy.problem.penalties import Penalty, Ridge
+from polytomy.problem.problem import Point, Problem, RowsInMemory
 from polytomy.solvers.line_search import line_search
 
 _FIRST_STEP = 0.4  # the discriminant's scores are usually too confident
@@ -14,55 +17,61 @@ _FIRST_STEP = 0.4  # the discriminant's scores are usually too confident
 _NEARLY_SEPARATED, _RETREAT = 1 / 3, 0.4
 # Of the variance along an axis, the least share that counts as lying within the classes.
 _LEAST_WITHIN = 0.1
+_FEWEST_ROWS = 100  # for a covariance worth having
+_WORTH_IN_PASSES = 200  # multiplications for the discriminant, for each one in a pass
 
 
-def cold_start(objective: RidgeObjective, scale: Scale, class_totals: Floats) -> Point:
-    """A good point on the line from the class frequencies to the discriminant's coefficients."""
-    coupled, has_intercept = objective.likelihood.coupled, bool(scale.factor[-1] > 0)
-    totals = class_totals[1:] if len(class_totals) == 2 else class_totals
-    rest = class_totals[:1] if len(class_totals) == 2 else _others(class_totals)
-    coef = np.zeros((scale.factor.shape[0], len(totals)))
-    if has_intercept:
-        coef[-1] = np.log(totals) - (np.log(totals).mean() if coupled else np.log(rest))
-    prior = objective.at(like(coef, scale.factor))
-    gram = objective.likelihood.gram(objective.planner.care) if has_intercept else None
-    if gram is None:
-        return prior
-    direction = _discriminant(prior, to_numpy(gram).astype(np.float64), totals, rest)
-    if coupled:
-        direction = without_common_part(direction)
-    line = prior.along(like(direction, scale.factor))
-    point, step = line_search(line, first=_FIRST_STEP)
-    nearly_separated = point.value < _NEARLY_SEPARATED * prior.value
-    if not nearly_separated.any():
-        return point
-    del point  # its arrays are the size of the scores
-    return line.at(step * (1 - _RETREAT * nearly_separated))[0]
+def prior(problem: Problem[Penalty], class_totals: Floats) -> Point:
+    """The best model with no features."""
+    totals, rest = _sides(problem.loss, class_totals)
+    coef = np.zeros((problem.scale.factor.shape[0], len(totals)))
+    if problem.scale.intercept:
+        coef[-1] = np.log(totals if rest is None else totals / rest)
+    return problem.at(problem.loss.project(like(coef, problem.scale.factor)))
 
 
-def _others(totals: Floats) -> Floats:
-    """The sum of all totals but each, without the cancellation of subtracting it."""
+def cold_start(problem: Problem[Ridge], class_totals: Floats) -> Point:
+    """A good point on the line from the ``prior`` to the discriminant's coefficients."""
+    first, rows = prior(problem, class_totals), problem.rows
+    if not (problem.scale.intercept and isinstance(rows, RowsInMemory)):
+        return first
+    (q, K), n = first.coef.shape, problem.total_weight
+    a_pass = K * sum(block.design.stored_values for block in rows.blocks)
+    if max(q, _FEWEST_ROWS) > n or q * q * (min(n, 16 * q + 1000) + q) > _WORTH_IN_PASSES * a_pass:
+        return first
+    precision = PRECISIONS[problem.first_precision(penalised=bool(problem.penalty.strength))]
+    gram = to_numpy(rows.total(methodcaller("gram", precision))[0]).astype(np.float64)
+    direction = _discriminant(first, to_numpy(problem.penalty.curvature), gram, class_totals)
+    line = first.along(problem.loss.project(like(direction, first.coef)))
+    step, _ = line_search(line, first=_FIRST_STEP)
+    nearly_separated = line.end().value < _NEARLY_SEPARATED * first.value
+    if nearly_separated.any():
+        line(step * (1 - _RETREAT * nearly_separated))
+    return line.end()
+
+
+def _sides(loss: Loss, totals: Floats) -> tuple[Floats, Floats | None]:
+    """The weight of each column's class, and of the rest if the columns are binary problems."""
+    if not isinstance(loss, Logistic):
+        return totals, None
+    # Summed, since subtracting a heavy class from the total would cancel the digits of the rest.
     before, after = np.cumsum([0, *totals[:-1]]), np.cumsum([0, *totals[:0:-1]])[::-1]
-    others: Floats = before + after
-    return others
+    return totals[loss.positives], (before + after)[loss.positives]
 
 
-def _discriminant(prior: RidgePoint, gram: Floats, totals: Floats, rest: Floats) -> Floats:
-    from scipy.linalg import cho_factor, cho_solve
-
-    objective, n = prior.objective, totals[0] + rest[0]
+def _discriminant(first: Point, penalty: Floats, gram: Floats, class_totals: Floats) -> Floats:
+    (totals, rest), n = _sides(first.problem.loss, class_totals), class_totals.sum()
     mean = gram[:-1, -1] / gram[-1, -1]
     covariance = gram[:-1, :-1] / gram[-1, -1] - np.outer(mean, mean)
     # At the class frequencies, the gradient measures each class's mean from the overall mean.
-    shifts = -to_numpy(prior.gradient)[:-1] / totals
+    shifts = -to_numpy(first.loss_gradient)[:-1] / totals
     # The penalty counts for more than in least squares, as few rows keep any curvature.
-    ridge = to_numpy(objective.penalty)[:-1, 0] * 10 * len(totals) / n
+    ridge = penalty[:-1, 0] * 10 * len(totals) / n
     covariance[np.diag_indices_from(covariance)] += ridge + 1e-4 * np.diag(gram)[:-1] / n + 1e-12
-    try:
-        W = cho_solve(cho_factor(covariance, check_finite=False), shifts, check_finite=False)
-    except np.linalg.LinAlgError:
+    if not np.isfinite(covariance).all():
         return np.zeros((len(gram), len(totals)))
-    if objective.likelihood.coupled:
+    W = Cholesky(covariance[None]).solve_columns(shifts)
+    if rest is None:
         # Within-class covariance is the total less the spread of the means (Woodbury's identity).
         root = np.sqrt(totals / n)
         explained, axes = np.linalg.eigh((shifts.T @ W) * np.outer(root, root))

@@ -1,23 +1,22 @@
-"""The exact information as the Hessian of the classifiers' Newton solver.
+"""Newton's method with the exact information, within a subspace.
 
-Their own objective has no use for a dense Hessian, a subspace or a penalty that is not convex. This
-one serves the last digits of a fit, the limit under separation, and Firth's estimate.
+The classifiers' solver brings a fit near its maximum. This serves what that has no use for: the
+last digits, the limit under separation, and Firth's penalty, which is not convex.
 """
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import LinAlgError, cho_factor, cho_solve
 
-from polytomy.arrays import Bools, Floats
+from polytomy.arrays import Floats
+from polytomy.cholesky import Cholesky
 from polytomy.errors import InputError
-from polytomy.inference.likelihood import Point, class_scores
-from polytomy.solvers.newton import newton
+from polytomy.inference.likelihood import Point
+from polytomy.solvers.line_search import line_search
 
 _MAX_STEPS = 300
-# Shares of the objective left to gain: the aim, and the most that rounding may force on us.
-_TOL, _ROUGHEST = 1e-20, 1e-14
+# The share of the objective that rounding may leave to gain.
+_ROUGHEST = 1e-14
 # A step's length is the root mean square change in the scores, since Z is orthonormal.
 _SETTLED = 5e-8
 _WORST_CONDITION = 1e13
@@ -33,9 +32,11 @@ def inverse_within(information: Floats, free: Floats | None) -> Floats | None:
     reduced = information if free is None else free.T @ information @ free
     if not len(reduced):
         return np.zeros_like(information)
-    try:
-        inverse = cho_solve(cho_factor(reduced), np.eye(len(reduced)))
-    except (LinAlgError, ValueError):
+    if not (np.isfinite(reduced).all() and (reduced.diagonal() > 0).all()):
+        return None
+    cholesky = Cholesky(reduced[None].copy())
+    inverse = cholesky.solve_columns(np.eye(len(reduced)))
+    if cholesky.rank_deficient or cholesky.jitter > 1e-12:
         return None
     if inverse.diagonal().max() * reduced.diagonal().max() > _WORST_CONDITION:
         return None
@@ -48,115 +49,49 @@ def ascend(point: Point, free: Floats | None = None, memory: int = 0) -> tuple[P
     Where the information is not the exact curvature, as under a penalty, the last ``memory``
     steps correct it as in BFGS.
     """
-    objective = _Objective(free, memory)
-    inverse = objective.inverse(point.information)
-    step = inverse @ point.gradient
-    if np.linalg.norm(step) <= _SETTLED * max(1.0, float(np.linalg.norm(point.theta))):
-        return replace(point, theta=point.theta + step), inverse
-    solution = newton(objective, _Position(objective, point), _TOL, _MAX_STEPS)
-    if not solution.gap <= _ROUGHEST:
-        raise InputError(_TOO_FLAT)
-    best = replace(point, theta=solution.coef)
-    return best, objective.inverse(best.information)
+    secants: list[tuple[Floats, Floats]] = []
+    for _ in range(_MAX_STEPS):
+        if (inverse := inverse_within(point.information, free)) is None:
+            break
+        step = inverse @ point.gradient
+        if np.linalg.norm(step) <= _SETTLED * max(1.0, float(np.linalg.norm(point.theta))):
+            return replace(point, theta=point.theta + step), inverse
+        corrected = inverse_within(_bfgs(point.information, secants), free) if secants else None
+        line = _Line(point, step if corrected is None else corrected @ point.gradient)
+        if not line_search(line)[0][0]:
+            if -line.slope[0] > _ROUGHEST * point.shortfall:
+                break
+            return point, inverse
+        secant = line.end.theta - point.theta, point.gradient - line.end.gradient
+        usable = memory and secant[0] @ secant[1] > 0
+        point, secants = line.end, [*secants, secant][-memory:] if usable else []
+    raise InputError(_TOO_FLAT)
 
 
-@dataclass(eq=False)
-class _Objective:
-    free: Floats | None
-    memory: int
-    penalised: bool = True  # separation is dealt with by now, so the maximum is finite
-
-    def take_more_care(self) -> bool:
-        return False
-
-    def sharpen(self) -> None:
-        """Every system is solved exactly."""
-
-    def separates(self, point: "_Position") -> Bools:
-        return np.zeros(1, dtype=bool)
-
-    def inverse(self, information: Floats) -> Floats:
-        inverse = inverse_within(information, self.free)
-        if inverse is None:
-            raise InputError(_TOO_FLAT)
-        return inverse
-
-
-class _Position:
-    """A point as the solver sees it: something positive to minimise.
-
-    ``secants`` are the steps that led here, each with the change that it made in the gradient.
-    """
-
-    def __init__(
-        self, objective: _Objective, point: Point, secants: tuple[tuple[Floats, Floats], ...] = ()
-    ) -> None:
-        self.objective, self.point, self.secants = objective, point, secants
-        self.coef, self.value = point.theta, np.array([point.shortfall])
-
-    @cached_property
-    def gradient(self) -> Floats:
-        """Within the subspace: what lies outside it would swamp the rest in rounding."""
-        free, gradient = self.objective.free, self.point.gradient
-        return -(gradient if free is None else free @ (gradient @ free))
-
-    def system(self, stake: Floats | None) -> "_System":
-        hessian = self.point.information
-        for moved, change in self.secants:
-            expected = hessian @ moved
-            hessian = hessian + np.outer(change, change / (moved @ change))
-            hessian -= np.outer(expected, expected / (moved @ expected))
-        if self.secants and (inverse := inverse_within(hessian, self.objective.free)) is not None:
-            return _System(hessian, inverse)
-        return _System(self.point.information, self.objective.inverse(self.point.information))
-
-    def along(self, direction: Floats) -> "_Line":
-        return _Line(self, direction)
-
-
-class _System:
-    """The preconditioner is the exact inverse, so one product solves it."""
-
-    dtype, patience = np.float64, 3
-
-    def __init__(self, hessian: Floats, inverse: Floats) -> None:
-        self._hessian, self._inverse = hessian, inverse
-
-    def inner(self, a: Floats, b: Floats) -> Floats:
-        return np.array([a @ b])
-
-    def product(self, V: Floats) -> Floats:
-        return self._hessian @ V
-
-    def precondition(self, residual: Floats) -> Floats:
-        return self._inverse @ residual
-
-    def hidden(self, residual: Floats, seen: Floats) -> tuple[Floats, Floats]:
-        return seen, seen
+def _bfgs(hessian: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:
+    """``hessian`` updated by steps, each with the difference that it made in the gradient."""
+    for step, difference in secants:
+        expected = hessian @ step
+        hessian = hessian + np.outer(difference, difference / (step @ difference))
+        hessian -= np.outer(expected, expected / (step @ expected))
+    return hessian
 
 
 class _Line:
-    def __init__(self, origin: _Position, direction: Floats) -> None:
-        self._origin, self._direction = origin, direction
-        self.value, self.slope = origin.value, np.array([origin.gradient @ direction])
+    """The shortfall along a direction. ``end`` is the last point that was tried."""
 
-    def at(self, step: Floats) -> tuple[_Position, Floats, Floats]:
+    longest = 4.0
+
+    def __init__(self, origin: Point, direction: Floats) -> None:
+        self._origin, self._direction, self.end = origin, direction, origin
+        self.value: Floats = np.array([origin.shortfall])
+        self.slope: Floats = np.array([-origin.gradient @ direction])
+
+    def __call__(self, step: Floats) -> tuple[Floats, Floats, Floats]:
         """The second derivative is its mean since the origin, which costs nothing more."""
-        origin, moved = self._origin, step * self._direction
-        objective, point = origin.objective, replace(origin.point, theta=origin.coef + moved)
-        if not (step[0] and np.isfinite(point.shortfall)):
-            return _Position(objective, point), np.full(1, np.nan), np.zeros(1)
-        change = _Position(objective, point).gradient - origin.gradient
-        rise = np.array([change @ self._direction])
-        secants = (*origin.secants, (moved, change))[-objective.memory :]
-        usable = objective.memory and rise[0] > 0
-        return (
-            _Position(objective, point, secants if usable else ()),
-            self.slope + rise,
-            rise / step,
-        )
-
-    def probe(self) -> tuple[Floats, Floats]:
-        point = self._origin.point
-        moves = class_scores(point.likelihood.Z, self._direction)
-        return point.likelihood.loss.probe(point.evaluation.residuals, moves, 0.0)
+        self.end = replace(self._origin, theta=self._origin.theta + step * self._direction)
+        value = np.array([self.end.shortfall])
+        if not (step[0] and np.isfinite(value[0])):
+            return value, np.full(1, np.nan), np.zeros(1)
+        slope = np.array([-self.end.gradient @ self._direction])
+        return value, slope, (slope - self.slope) / step

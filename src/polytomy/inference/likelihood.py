@@ -10,18 +10,18 @@ from functools import cached_property
 import numpy as np
 
 from polytomy.arrays import Bools, Floats, Ints
-from polytomy.objective.losses import Evaluation, SoftmaxLoss
+from polytomy.design.devices import budget_of
+from polytomy.problem.losses import HessianFactors, Softmax, Targets
+from polytomy.problem.sums import hessian_matrix
 from polytomy.threads import spans, thread_map
 
 _BLOCK_VALUES = 1 << 18
-# Smaller problems never wait for a compile, and narrow ones gain nothing from it.
-_KERNEL_WORK, _KERNEL_RANK = 1e9, 12
 
 
 def class_scores(Z: Floats, theta: Floats) -> Floats:
     """Of shape (n, K). The first column is 0."""
     rows = theta.reshape(-1, Z.shape[1])
-    return Z @ np.vstack([np.zeros(Z.shape[1]), rows]).T
+    return (np.vstack([np.zeros(Z.shape[1]), rows]) @ Z.T).T
 
 
 def row_blocks(start: int, stop: int, width: int) -> list[slice]:
@@ -49,25 +49,13 @@ class Likelihood:
     def class_totals(self) -> Floats:
         return np.bincount(self.codes, self.weights).astype(np.float64)
 
-    @property
-    def loss(self) -> SoftmaxLoss:
-        return SoftmaxLoss(self.codes, self.weights, self.n_classes)
+    @cached_property
+    def loss(self) -> Softmax:
+        return Softmax(self.n_classes)
 
-    @property
-    def repays_kernels(self) -> bool:
-        return self.Z.shape[1] >= _KERNEL_RANK and len(self.Z) * self.size**2 > _KERNEL_WORK
-
-    def evaluate(self, scores: Floats) -> Evaluation:
-        still = np.zeros(1)
-        if not self.repays_kernels or self.n_classes == 2:  # two classes were fitted as logistic
-            return self.loss.evaluate(scores, np.zeros_like(scores), still)
-        from polytomy.matrices.compiled import padded, zeros
-        from polytomy.objective.compiled_losses import CompiledLoss
-
-        loss = CompiledLoss(self.codes, self.weights, self.n_classes, None, self.threads)
-        scores = padded(scores)
-        found = loss.evaluate(scores, zeros(scores.shape), still)
-        return found._replace(residuals=found.residuals[:, : self.n_classes])
+    @cached_property
+    def targets(self) -> Targets:
+        return self.loss.targets(self.codes, self.weights)
 
     def at(self, theta: Floats) -> "Point":
         return Point(self, theta)
@@ -108,21 +96,21 @@ class Point:
     theta: Floats
 
     @cached_property
-    def evaluation(self) -> Evaluation:
+    def _evaluation(self) -> tuple[Floats, Floats]:
         scores = class_scores(self.likelihood.Z, self.theta)
         if self.likelihood.allowed is not None:
             scores[~self.likelihood.allowed] = -np.inf
-        return self.likelihood.evaluate(scores)
+        return self.likelihood.loss.evaluate(self.likelihood.targets, scores, np.zeros_like(scores))
 
     @cached_property
     def proba(self) -> Floats:
-        proba = self.evaluation.residuals / self.likelihood.weights[:, None]
+        proba = self._evaluation[1] / self.likelihood.weights[:, None]
         proba[np.arange(len(proba)), self.likelihood.codes] += 1
         return np.asarray(np.abs(proba, out=proba))  # rounding can take the sum just below 0
 
     @property
     def loglik(self) -> float:
-        return 0.0 - float(self.evaluation.value[0])
+        return 0.0 - float(self._evaluation[0][0, 0])
 
     @property
     def shortfall(self) -> float:
@@ -132,7 +120,7 @@ class Point:
     @property
     def residuals(self) -> Floats:
         """Weight times observed less fitted, without the reference class."""
-        return np.asarray(-self.evaluation.residuals[:, 1:])
+        return np.asarray(-self._evaluation[1][:, 1:])
 
     @cached_property
     def gradient(self) -> Floats:
@@ -146,33 +134,12 @@ class Point:
     @cached_property
     def information(self) -> Floats:
         """Minus the Hessian: the sum over rows of w (diag p - p p') ⊗ z z'."""
-        if self.likelihood.repays_kernels:
-            return self._information_in_kernels()
-        Z, weights, proba = self.likelihood.Z, self.likelihood.weights, self.proba[:, 1:]
-        information = -self.likelihood.outer_products(np.sqrt(weights)[:, None] * proba)
-        for k, roots in enumerate(np.sqrt(weights * proba.T)):
-            own, scaled = slice(k * Z.shape[1], (k + 1) * Z.shape[1]), roots[:, None] * Z
-            information[own, own] += scaled.T @ scaled
-        return information
+        likelihood, others = self.likelihood, self.likelihood.n_classes - 1
+        Z, R = likelihood.Z, self._evaluation[1]
 
-    def _information_in_kernels(self) -> Floats:
-        """One Gram matrix a pair of classes, weighted by w p p: half the work of the above."""
-        from polytomy.kernels.curvature import dense_grams
-        from polytomy.matrices.compiled import padded
+        def terms(rows: slice) -> tuple[HessianFactors, Floats]:
+            factors = likelihood.loss.hessian_factors(likelihood.targets.take(rows), R[rows])
+            return factors, np.tile(np.ascontiguousarray(Z[rows].T), (others, 1))
 
-        likelihood, proba = self.likelihood, self.proba
-        n_classes, rank = likelihood.n_classes, likelihood.Z.shape[1]
-        first, second = np.triu_indices(n_classes, 1)
-
-        def part(rows: slice) -> Floats:
-            p, grams = np.ascontiguousarray(proba[rows].T), np.empty((len(first), rank, rank))
-            weights, count = p[first] * p[second] * likelihood.weights[rows], p.shape[1]
-            places = np.tile(np.arange(count), len(first))
-            drawn = (count * np.arange(len(first) + 1), places, weights.ravel())
-            dense_grams(padded(likelihood.Z[rows]), (0, len(first)), drawn, grams)
-            return grams
-
-        blocks = np.zeros((n_classes, n_classes, rank, rank))
-        blocks[first, second] = blocks[second, first] = -likelihood.sum_blocks(part)
-        blocks[np.diag_indices(n_classes)] = -blocks.sum(axis=1)
-        return blocks[1:, 1:].swapaxes(1, 2).reshape(likelihood.size, -1)
+        classes = np.arange(1, others + 1).repeat(Z.shape[1])
+        return np.asarray(hessian_matrix(terms, classes, len(Z), budget_of(Z), likelihood.threads))

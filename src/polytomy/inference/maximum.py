@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from polytomy.arrays import Floats
-from polytomy.fitting.problem import Settings, TrainingSet
+from polytomy.fitting.base import Settings, TrainingSet
 from polytomy.fitting.softmax import fit_softmax
 from polytomy.inference.ascent import ascend
 from polytomy.inference.likelihood import Likelihood, Point

@@ -72,7 +72,7 @@ def sweep(
     (l1, l2), (x, change, mean) = rates, state
     size, moved = len(x), 0.0
     caution = 1.0 if size == 1 else _GROUP_CAUTION
-    pull, stiffness = np.empty(size), np.empty(size)
+    target, curvatures = np.empty(size), np.empty(size)
     for group in range(x.shape[1]):
         for member in range(size):
             k, first = classes[member, group], starts[features[member, group]]
@@ -81,11 +81,11 @@ def sweep(
             for place in range(len(column)):
                 row = _row(indices, first, place)
                 slope += column[place] * own_weights[row] * (own_change[row] - mean[row])
-            pull[member] = caution * curvature[member, group] * x[member, group] - slope
-            stiffness[member] = caution * curvature[member, group] + l2[group]
-        _shrink(pull, stiffness, l1[group])
+            target[member] = caution * curvature[member, group] * x[member, group] - slope
+            curvatures[member] = caution * curvature[member, group] + l2[group]
+        _shrink(target, curvatures, l1[group])
         for member in range(size):
-            step = pull[member] - x[member, group]
+            step = target[member] - x[member, group]
             if step != 0:
                 k, first = classes[member, group], starts[features[member, group]]
                 column = data[first : starts[features[member, group] + 1]]
@@ -94,8 +94,8 @@ def sweep(
                     row = _row(indices, first, place)
                     own_change[row] += step * column[place]
                     mean[row] += step * column[place] * own_proba[row]
-                x[member, group] = pull[member]
-                moved += stiffness[member] * step**2
+                x[member, group] = target[member]
+                moved += curvatures[member] * step**2
     return moved
 
 
@@ -108,25 +108,25 @@ def _row(indices: Ints | None, first: int, place: int) -> np.uintp:
 
 
 @inlined
-def _shrink(pull: Floats, stiffness: Floats, l1: float) -> None:
-    """Replace ``pull`` by the x that minimises ``stiffness @ x**2 / 2 - pull @ x + l1 * |x|``."""
-    squares, stiffest = 0.0, 0.0
-    for k in range(len(pull)):
-        squares, stiffest = squares + pull[k] ** 2, max(stiffest, stiffness[k])
-    # The length of x solves |pull / (stiffness * length + l1)| = 1. Newton's method climbs to it.
-    length = (np.sqrt(squares) - l1) / stiffest
+def _shrink(target: Floats, curvatures: Floats, l1: float) -> None:
+    """Overwrite ``target`` with the least x of ``curvatures @ x**2 / 2 - target @ x + l1 |x|``."""
+    squares, largest = 0.0, 0.0
+    for k in range(len(target)):
+        squares, largest = squares + target[k] ** 2, max(largest, curvatures[k])
+    # Newton's method climbs to the length at which |target / (curvatures * length + l1)| = 1.
+    length = (np.sqrt(squares) - l1) / largest
     if length <= 0:
-        pull[:] = 0.0
+        target[:] = 0.0
         return
-    for _ in range(50 if len(pull) > 1 and l1 > 0 else 0):
+    for _ in range(50 if len(target) > 1 and l1 > 0 else 0):
         total, rate = 0.0, 0.0
-        for k in range(len(pull)):
-            inverse = 1 / (stiffness[k] * length + l1)
-            total += (pull[k] * inverse) ** 2
-            rate += (pull[k] * inverse) ** 2 * stiffness[k] * inverse
+        for k in range(len(target)):
+            inverse = 1 / (curvatures[k] * length + l1)
+            total += (target[k] * inverse) ** 2
+            rate += (target[k] * inverse) ** 2 * curvatures[k] * inverse
         gain = total * (np.sqrt(total) - 1) / rate
         length += gain
         if gain <= 1e-9 * length:
             break
-    for k in range(len(pull)):
-        pull[k] /= stiffness[k] + l1 / length
+    for k in range(len(target)):
+        target[k] /= curvatures[k] + l1 / length

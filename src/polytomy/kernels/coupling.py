@@ -10,7 +10,7 @@ import numpy as np
 from numba.extending import get_cython_function_address
 
 from polytomy.arrays import Floats
-from polytomy.kernels.jit import kernel
+from polytomy.kernels.jit import kernel, subroutine
 
 # Passed to the kernel as an argument, since Numba cannot cache code that holds an address.
 _DPOSV = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(
@@ -50,7 +50,7 @@ def _couple(
         for pair in range(len(first)):
             first[pair] = 1.0 / (1.0 + odds[row, pair])
             second[pair] = odds[row, pair] * first[pair]
-        held = _pose(first, second, system, anchored, slope)
+        held = _build_system(first, second, system, anchored, slope)
         dposv(lower.ctypes, order, sides, system.ctypes, order, solved.ctypes, order, status)
         if sizes[2] != 0:
             return False
@@ -67,8 +67,10 @@ def _couple(
     return True
 
 
-@kernel
-def _pose(first: Floats, second: Floats, system: Floats, pull: Floats, free: Floats) -> int:
+@subroutine
+def _build_system(
+    first: Floats, second: Floats, system: Floats, right_side: Floats, free: Floats
+) -> int:
     """Fill the upper triangle of Q, and take out the class that loses least. Return that class."""
     n_classes = len(system)
     losses = free
@@ -91,12 +93,12 @@ def _pose(first: Floats, second: Floats, system: Floats, pull: Floats, free: Flo
             held = i
     for i in range(n_classes):
         a, b = min(i, held), max(i, held)
-        pull[i], free[i], system[a, b] = -system[a, b], 1.0, 0.0
-    pull[held], free[held], system[held, held] = 0.0, 0.0, 1.0
+        right_side[i], free[i], system[a, b] = -system[a, b], 1.0, 0.0
+    right_side[held], free[held], system[held, held] = 0.0, 0.0, 1.0
     return held
 
 
-@kernel
+@subroutine
 def _misfit(first: Floats, second: Floats, p: Floats) -> float:
     """``p'Qp`` as a sum of squares, leaving out those that are only rounding."""
     total, start = 0.0, 0

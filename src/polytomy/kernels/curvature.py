@@ -11,7 +11,7 @@ from polytomy.kernels import sparse
 from polytomy.kernels.gram import TILE_ROWS, add_gram
 from polytomy.kernels.jit import inlined, kernel
 from polytomy.kernels.simd import WIDEST_BITS, element, fma, of_width, prefetch, store, total
-from polytomy.kernels.terms import Sample, Terms, diagonal_of, respond
+from polytomy.kernels.terms import Sample, Terms, diagonal_of, multiply_row
 
 lanes, splat, load = of_width(WIDEST_BITS)
 
@@ -43,7 +43,7 @@ def dense_product(
                 second = fma(x, load(V, b + j), second)
                 third = fma(x, load(V, c + j), third)
             moves[t], moves[t + 1], moves[t + 2] = total(first), total(second), total(third)
-        respond(amounts, listed, count, coupled, moves)
+        multiply_row(amounts, listed, count, coupled, moves)
         moves[count] = 0.0
         for t in range(0, count, 2):
             a = element(classes, listed + t) * width
@@ -87,7 +87,7 @@ def weigh_scores(
         else:
             for t in range(counts[i]):
                 moves[t] = U[i, classes[i, t]]
-            respond(amounts, i * classes.shape[1], counts[i], coupled, moves)
+            multiply_row(amounts, i * classes.shape[1], counts[i], coupled, moves)
         for k in range(U.shape[1]):
             U[i, k] = 0.0
         for t in range(counts[i]):

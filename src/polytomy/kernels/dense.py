@@ -46,21 +46,6 @@ def transposed_times(X: Floats, strides: Pair, span: Pair, R: Floats, G: Floats)
 
 
 @kernel
-def add_squares(
-    X: Floats, strides: Pair, span: Pair, centre: Floats, weights: Floats, squares: Floats
-) -> None:
-    """``squares += weights @ (X - centre)**2``."""
-    for i in range(span[0], span[1]):
-        weight, row = weights[i], i * strides[0]
-        if strides[1] == 1:  # spelled out, so that the common case vectorises
-            for j in range(len(centre)):
-                squares[j] += weight * (element(X, row + j) - centre[j]) ** 2
-        else:
-            for j in range(len(centre)):
-                squares[j] += weight * (element(X, row + j * strides[1]) - centre[j]) ** 2
-
-
-@kernel
 def standardise(
     X: Floats, strides: Pair, span: Pair, centre: Floats, factor: Floats, out: Floats, norms: Floats
 ) -> None:

@@ -3,14 +3,14 @@
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.kernels.jit import kernel
+from polytomy.kernels.jit import subroutine
 from polytomy.kernels.simd import lanes, load, prefetch, splat, store
 from polytomy.kernels.tiles import STRIP, multiply_add
 
 TILE_ROWS = 96
 
 
-@kernel
+@subroutine
 def add_gram(X: Floats, rows: Ints, weights: Floats, gram: Floats, tile: Floats) -> None:
     """Add ``sum_i weights[i] * outer(X[rows[i]], X[rows[i]])`` to the upper triangle of ``gram``.
 
@@ -31,7 +31,7 @@ def add_gram(X: Floats, rows: Ints, weights: Floats, gram: Floats, tile: Floats)
         add_tile_gram(tile, depth, gram)
 
 
-@kernel
+@subroutine
 def add_tile_gram(tile: Floats, depth: int, gram: Floats) -> None:
     """Add ``tile[:depth].T @ tile[:depth]`` to the upper triangle of ``gram``."""
     width, strip = tile.shape[1], STRIP * lanes(tile)

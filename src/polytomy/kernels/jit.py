@@ -1,11 +1,17 @@
 """The one way a function is compiled here."""
 
+import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import wraps
+from typing import Any, ParamSpec, Self, TypeVar, cast
 
-from numba import njit
+from numba import config, njit
+
+from polytomy.compilation import discard_cache, trusted_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # Sums may be reordered, so that they vectorise, but infinities and NaN keep their meaning.
 _OPTIONS: dict[str, Any] = {
@@ -13,18 +19,66 @@ _OPTIONS: dict[str, Any] = {
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "nsz"},
 }
+_SETTING, _setting_lock = "CACHE_LOCATOR_CLASSES", threading.Lock()
 
 
-def kernel(function: Function) -> Function:
-    """Compile on first call, release the GIL, and keep the result on disk where that is possible.
+class Locator:
+    """Tells Numba where the cache is. The folder's name already stands for all the source."""
 
-    Numba notices edits to a kernel's own file only: after changing a function that kernels in
-    other files call, run ``make clean``.
-    """
-    try:
-        return cast(Function, njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # neither the package's folder nor the user's cache can be written
-        return cast(Function, njit(**_OPTIONS)(function))
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source: str) -> Self | None:
+        folder = trusted_folder()
+        return None if folder is None else cls(str(folder))
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+    def get_cache_path(self) -> str:
+        return self._folder
+
+    def get_source_stamp(self) -> int:
+        return 0
+
+    def get_disambiguator(self) -> str:
+        return "0"
+
+
+def kernel(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For Python to call: compiled on first use, cached, and run without the GIL."""
+    uncached = subroutine(function)
+    with _setting_lock:
+        before = getattr(config, _SETTING)
+        setattr(config, _SETTING, f"{__name__}.Locator")
+        try:
+            compiled = njit(cache=True, **_OPTIONS)(function)
+        except RuntimeError:  # there is nowhere to cache
+            compiled = uncached
+        finally:
+            setattr(config, _SETTING, before)
+
+    @wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        nonlocal compiled
+        known = len(compiled.overloads)
+        try:
+            return cast(Result, compiled(*arguments, **keywords))
+        except Exception as error:  # a damaged pickle can raise anything
+            if compiled is uncached or isinstance(error, MemoryError):
+                raise
+            if len(compiled.overloads) == known:  # else it compiled, and only the saving failed
+                compiled = uncached
+                discard_cache()
+        return call(*arguments, **keywords)
+
+    return call
+
+
+def subroutine(function: Function) -> Function:
+    """For other kernels to call. It is cached as a part of them."""
+    return cast(Function, njit(**_OPTIONS)(function))
 
 
 def inlined(function: Function) -> Function:

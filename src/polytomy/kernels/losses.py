@@ -25,7 +25,6 @@ from polytomy.kernels.simd import (
     where_positive,
 )
 
-Span: TypeAlias = tuple[int, int]
 Targets: TypeAlias = tuple[Ints, Floats]
 """Each row's class and weight."""
 
@@ -35,17 +34,17 @@ _TILE_VALUES = 512
 
 @kernel
 def softmax(
-    span: Span, targets: Targets, n_classes: int, Z: Floats, U: Floats, step: float,
-    moved: Floats, R: Floats, sums: Floats,
+    span: tuple[int, int], targets: Targets, n_classes: int, Z: Floats, U: Floats, step: float,
+    R: Floats, sums: Floats,
 ) -> None:  # fmt: skip
-    """Write the scores ``moved`` and their residuals ``R``, and set ``sums[:, 0]``."""
+    """Move ``Z``, write its residuals to ``R``, and set ``sums[:, 0]``."""
     codes, weights = targets
     width = Z.shape[1]
     tile = max(_TILE_VALUES // width // 4 * 4, 4)
     padding = np.zeros(width)
     padding[n_classes:] = -np.inf
     own, excess, tile_weights = np.zeros(tile), np.zeros(tile), np.zeros(tile)
-    value = slope = bend = 0.0
+    value = slope = curvature = 0.0
     logs = squares = splat(Z, 0.0)
     for first in range(span[0], span[1], tile):
         rows = min(tile, span[1] - first)
@@ -53,11 +52,11 @@ def softmax(
             top = splat(Z, -np.inf)
             for k in range(0, width, 4):
                 score = fma(load(U, i * width + k), step, load(Z, i * width + k))
-                store(moved, i * width + k, score)
+                store(Z, i * width + k, score)
                 top = maximum(top, score + load(padding, k))
             highest = largest(top)
             for k in range(0, width, 4):
-                store(R, i * width + k, load(moved, i * width + k) + load(padding, k) - highest)
+                store(R, i * width + k, load(Z, i * width + k) + load(padding, k) - highest)
         for i in range(first, first + rows):
             value -= element(weights, i) * element(R, i * width + element(codes, i))
         for at in range(first * width, (first + rows) * width, 4):
@@ -84,20 +83,20 @@ def softmax(
             R[i, code] = -others * weight * inverse
             mean = total(first_moment) * inverse
             slope += weight * mean
-            bend -= weight * mean * mean
+            curvature -= weight * mean * mean
             squares = fma(second_moment, weight * inverse, squares)
             excess[t] = others if own[t] == 1.0 else max(others + own[t] - 1.0, 0.0)
             tile_weights[t] = weight
         tile_weights[rows:] = 0.0
         for t in range(0, tile, 4):
             logs = fma(load(tile_weights, t), log1p(load(excess, t)), logs)
-    sums[0, 0], sums[1, 0], sums[2, 0] = value + total(logs), slope, bend + total(squares)
+    sums[0, 0], sums[1, 0], sums[2, 0] = value + total(logs), slope, curvature + total(squares)
 
 
 @kernel
 def logistic(
-    span: Span, targets: Targets, positives: Floats, Z: Floats, U: Floats, steps: Floats,
-    moved: Floats, R: Floats, sums: Floats,
+    span: tuple[int, int], targets: Targets, positives: Floats, Z: Floats, U: Floats, steps: Floats,
+    R: Floats, sums: Floats,
 ) -> None:  # fmt: skip
     """As ``softmax``, but column k is its own problem: class ``positives[k]`` against the rest."""
     codes, weights = targets
@@ -108,77 +107,24 @@ def logistic(
         for i in range(first, last):
             for k in range(0, width, 4):
                 score = fma(load(U, i * width + k), load(steps, k), load(Z, i * width + k))
-                store(moved, i * width + k, score)
+                store(Z, i * width + k, score)
                 store(R, i * width + k, exp(0.0 - absolute(score)))
         for k in range(0, width, 4):
-            value, slope, bend = load(sums, k), load(sums, width + k), load(sums, 2 * width + k)
+            value, slope, curvature = (
+                load(sums, k),
+                load(sums, width + k),
+                load(sums, 2 * width + k),
+            )
             for i in range(first, last):
                 at, weight = i * width + k, element(weights, i)
                 sign = where_positive(absolute(load(positives, k) - element(codes, i)), 1.0, -1.0)
-                error, odds, move = sign * load(moved, at), load(R, at), load(U, at)
+                error, odds, move = sign * load(Z, at), load(R, at), load(U, at)
                 likelier = 1.0 / (1.0 + odds)
                 residual = sign * weight * likelier * where_positive(error, 1.0, odds)
                 store(R, at, residual)
                 value = fma(maximum(error, 0.0) + log1p(odds), weight, value)
                 slope = fma(residual, move, slope)
-                bend = fma(odds * weight * likelier * likelier, move * move, bend)
+                curvature = fma(odds * weight * likelier * likelier, move * move, curvature)
             store(sums, k, value)
             store(sums, width + k, slope)
-            store(sums, 2 * width + k, bend)
-
-
-@kernel
-def probe(
-    span: Span, targets: Targets, coupled: bool, R: Floats, U: Floats, floor: float, found: Floats
-) -> None:
-    """For each column, the curvature along ``U`` and the largest fall of a log-probability.
-
-    They go to the two rows of ``found``. Falls count only where curvature exceeds ``floor``.
-    """
-    codes, weights = targets
-    width = R.shape[1]
-    for i in range(span[0], span[1]):
-        weight, mean = element(weights, i), 0.0
-        inverse = 1.0 / weight
-        if coupled:
-            drift = splat(R, 0.0)
-            for at in range(i * width, (i + 1) * width, 4):
-                drift = fma(load(R, at), load(U, at), drift)
-            mean = element(U, i * width + element(codes, i)) + total(drift) * inverse
-        for k in range(0, width, 4):
-            residual, fall = load(R, i * width + k), mean - load(U, i * width + k)
-            if coupled:
-                amount = where_positive(0.0 - residual, residual + weight, residual)
-            else:
-                amount = absolute(residual) * (1.0 - absolute(residual) * inverse)
-                fall = absolute(fall)
-            store(found, k, fma(amount * fall, fall, load(found, k)))
-            counted = where_positive(amount - floor, fall, 0.0)
-            store(found, width + k, maximum(load(found, width + k), counted))
-
-
-@kernel
-def soften(
-    span: Span, targets: Targets, coupled: bool, Z: Floats, R: Floats, softness: Floats, out: Floats
-) -> None:
-    """The residuals of ``Loss.softened``, with a ``softness`` for each column."""
-    codes, weights = targets
-    for i in range(span[0], span[1]):
-        weight, code, top = weights[i], codes[i], Z[i, 0]
-        if not coupled:
-            for k in range(len(softness)):
-                least = min(softness[k] / (1 + abs(Z[i, k])) ** 2, 0.5)
-                most = 1 - 1 / (10 + abs(Z[i, k])) if softness[k] > 0 else 1.0
-                size = min(max(abs(R[i, k]), least * weight), most * weight)
-                out[i, k] = np.copysign(size, R[i, k])
-            continue
-        for k in range(len(softness)):
-            top = max(top, Z[i, k])
-        others = 0.0
-        for k in range(len(softness)):
-            out[i, k] = max(R[i, k], weight * softness[k] / (1 + top - Z[i, k]) ** 2) * (k != code)
-            others += out[i, k]
-        out[i, code] = -others
-        share = weight / (others + max(weight + R[i, code], weight / (10 + top - Z[i, code])))
-        for k in range(len(softness)):
-            out[i, k] *= share
+            store(sums, 2 * width + k, curvature)

@@ -3,7 +3,7 @@
 from typing import TypeAlias
 
 from polytomy.arrays import Floats, Ints
-from polytomy.kernels.jit import kernel
+from polytomy.kernels.jit import kernel, subroutine
 from polytomy.kernels.simd import element, fma, lanes, load, splat, store
 
 Csr: TypeAlias = tuple[Ints, Ints, Floats]
@@ -34,17 +34,6 @@ def times(X: Csr, span: tuple[int, int], W: Floats, offset: Floats, Z: Floats, p
 
 
 @kernel
-def column_squares(transposed: Csr, centre: Floats, weights: Floats, squares: Floats) -> None:
-    """``squares = weights @ (X - centre)**2``, where only full columns have a centre."""
-    starts, rows, values = transposed
-    for j in range(len(centre)):
-        summed = 0.0
-        for entry in range(starts[j], starts[j + 1]):
-            summed += element(weights, element(rows, entry)) * (values[entry] - centre[j]) ** 2
-        squares[j] = summed
-
-
-@kernel
 def row_norms(X: Csr, centre: Floats, factor: Floats, norms: Floats) -> None:
     """The squared norm of each standardised row, its intercept included."""
     starts, columns, values = X
@@ -56,7 +45,7 @@ def row_norms(X: Csr, centre: Floats, factor: Floats, norms: Floats) -> None:
         norms[i] = summed
 
 
-@kernel
+@subroutine
 def add_gram(
     X: Csr, centre: Floats, factor: Floats, rows: Ints, weights: Floats, gram: Floats
 ) -> None:

@@ -72,7 +72,7 @@ def select(
 
 
 @inlined
-def respond(amounts: Floats, start: int, count: int, coupled: bool, moves: Floats) -> None:
+def multiply_row(amounts: Floats, start: int, count: int, coupled: bool, moves: Floats) -> None:
     """Replace the moves of one row's kept scores by ``S @ moves``."""
     summed = mean = 0.0
     if coupled:

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from numba import types
 
 from polytomy.arrays import Floats
-from polytomy.kernels.jit import kernel
+from polytomy.kernels.jit import subroutine
 from polytomy.kernels.simd import (
     VECTOR_BITS,
     WIDEST_BITS,
@@ -95,7 +95,7 @@ STRIP = 3 * WIDEST_BITS // VECTOR_BITS
 """The columns of the widest tile, in vectors."""
 
 
-@kernel
+@subroutine
 def multiply_add(
     C: Floats, c_place: tuple[int, int],
     A: Floats, a_place: tuple[int, int, int],

@@ -33,21 +33,25 @@ class Model(Protocol):
 
 @dataclass(frozen=True)
 class Convergence:
-    """How close a fit believes it came. For several binary problems, the worst of them.
+    """How close a fit came to its optimum. For several binary problems, the worst of them.
 
     Attributes
     ----------
     status : str
         ``"converged"``, ``"max_iter"``, ``"stalled"`` or ``"separated"``.
     gap : float
-        Estimate of (objective - optimum) / objective.
+        (objective - optimum) / objective: a duality gap if ``certified``, else an estimate.
     n_iter : int
-        Newton steps taken.
+        Iterations, each a search direction and a line search. It never exceeds ``max_iter``.
+    certified : bool
+        Whether ``gap`` is a proved bound. There is none without a penalty, or where rounding in
+        float64 is too large for ``tol``.
     """
 
     status: str
     gap: float
     n_iter: int
+    certified: bool = False
 
     @property
     def converged(self) -> bool:

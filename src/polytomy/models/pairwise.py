@@ -20,6 +20,7 @@ from polytomy.arrays import (
     softmax,
     uploading_once,
 )
+from polytomy.compilation import use_kernels
 from polytomy.errors import InputError, require_choice
 from polytomy.models.pairwise_margins import PairMargins
 from polytomy.models.pairwise_shortcut import SHORTCUT_ROWS, find_leaders, shortcut_pays
@@ -36,6 +37,7 @@ NO_PROBABILITIES = (
 
 # Below this many entries of K x K tables, NumPy is done before a kernel has loaded.
 _COMPILED_FROM = 900_000
+_SECONDS_AN_ENTRY = 3e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,7 +246,9 @@ class OneVsOneModel:
             return in_blocks(run, X.shape[0], step, thread_count(self.n_jobs) if shared else 1)
 
     def _compiles(self, X: Features) -> bool:
-        return not is_tensor(X) and X.shape[0] * self.margins.n_classes**2 >= _COMPILED_FROM
+        entries = X.shape[0] * self.margins.n_classes**2
+        large = not is_tensor(X) and entries >= _COMPILED_FROM
+        return large and use_kernels("prediction", entries * _SECONDS_AN_ENTRY)
 
     def _widen(self, values: Array, fill: float) -> Array:
         """``values`` with ``fill`` for the absent classes on the last axis."""

@@ -3,22 +3,25 @@
 import numpy as np
 
 from polytomy.arrays import Bools, Features, is_sparse, namespace
+from polytomy.compilation import use_kernels
 from polytomy.models.pairwise_margins import PairCoefficients, PairMargins, PairSpan
 from polytomy.pairwise.votes import require_finite
 
 # A row's number must fit the byte that marks its games as played.
 SHORTCUT_ROWS = 255
+_SECONDS_AN_ENTRY = 2e-8  # in array code
 _FEWEST_CLASSES = 64
 _FEWEST_ENTRIES = 200_000  # of the K x K tables of all rows
 
 
 def shortcut_pays(margins: PairMargins, X: Features) -> bool:
-    """Whether about 2K scattered games beat one matrix product over all pairs, compile included."""
+    """Whether about 2K scattered games beat one matrix product over all pairs."""
     dense = isinstance(margins, PairCoefficients) and not is_sparse(X)
     if not (dense or isinstance(margins, PairSpan)) or namespace(X) is not np:
         return False
-    K = margins.n_classes
-    return K >= _FEWEST_CLASSES and X.shape[0] * K**2 >= _FEWEST_ENTRIES
+    entries = X.shape[0] * margins.n_classes**2
+    large = margins.n_classes >= _FEWEST_CLASSES and entries >= _FEWEST_ENTRIES
+    return large and use_kernels("prediction", entries * _SECONDS_AN_ENTRY)
 
 
 def find_leaders(margins: PairMargins, X: Features) -> tuple[Bools, int]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.arrays import Array, is_tensor, namespace
-from polytomy.matrices.devices import budget_of
+from polytomy.design.devices import budget_of
 from polytomy.threads import single_threaded_blas, thread_map
 
 # Tables of this many values in all stay in a core's cache through the passes made over them.

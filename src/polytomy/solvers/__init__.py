@@ -1,1 +1,1 @@
-"""Minimisers. They see an objective and no data, and never print or warn."""
+"""Minimisers. They see a problem and no data, and never print or warn."""

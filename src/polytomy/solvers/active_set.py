@@ -7,16 +7,14 @@ on the way is pinned there, which costs two triangular solves and no new factor.
 
 import numpy as np
 from scipy.linalg.blas import dtrsm, dtrsv
-from scipy.linalg.lapack import dpotrf
 
 from polytomy.arrays import Bools, Floats, Ints
-from polytomy.solvers.group_penalty import GroupPenalty, norms
+from polytomy.cholesky import Cholesky
+from polytomy.problem.penalties import GroupPenalty, length_growth, norms
 
 _ROUNDS = 8
 # Another round is worth its factor only if it may gain this share of what has been gained.
 _WORTHWHILE = 1e-3
-# Softmax is flat along a shift of all classes, and columns may repeat. Shares of the diagonal:
-_DAMPINGS = (1e-13, 1e-10, 1e-7, 1e-4, 1.0)
 # An entering group counts as this share of its likely length, so it enters almost straight.
 _ENTERING_LENGTH = 1e-3
 
@@ -51,8 +49,10 @@ def _walk(
     lengths = norms(own)
     headings = np.where(lengths > 0, own, -slope[:, face])
     headings /= norms(headings)
-    bending = on_face.l1 / np.where(lengths > 0, lengths, _ENTERING_LENGTH * reach[face])
-    factor = _factor(_face_hessian(hessian, face, headings, bending, on_face.l2))
+    across_curvature = on_face.l1 / np.where(lengths > 0, lengths, _ENTERING_LENGTH * reach[face])
+    factor = Cholesky(
+        _face_hessian(hessian, face, headings, across_curvature, on_face.l2)[None]
+    ).lower
     downhill = -(slope[:, face] + on_face.l1 * headings)
     room = np.where(on_face.free, np.inf, lengths)
     step, pinned = np.zeros_like(x), np.zeros_like(face)
@@ -106,15 +106,12 @@ def _shorten(
 ) -> tuple[Floats, Floats, float]:
     """A step that gains, with its change of slope and its gain. Pinned groups end at 0 if they can.
 
-    The walk is exact for groups of one. Larger groups bend, so their step may need halving.
+    The walk is exact for groups of one. Larger groups curve, so their step may need halving.
     """
-    trial, lengths = np.where(pinned, -x, step), norms(x)
+    trial = np.where(pinned, -x, step)
     for halvings in range(12):
         turn = (hessian @ trial.ravel()).reshape(x.shape) + penalty.l2 * trial
-        # The growth of each length, in a form that keeps its digits when the step is tiny.
-        both = lengths + norms(x + trial)
-        growth = np.einsum("kg,kg->g", 2 * x + trial, trial) / np.where(both > 0, both, 1.0)
-        gain = -float(np.vdot(slope + turn / 2, trial) + penalty.l1 @ growth)
+        gain = -float(np.vdot(slope + turn / 2, trial) + penalty.l1 @ length_growth(x, trial))
         if gain > 0:
             break
         trial = step / 2**halvings
@@ -122,24 +119,13 @@ def _shorten(
 
 
 def _face_hessian(
-    hessian: Floats, face: Bools, headings: Floats, bending: Floats, l2: Floats
+    hessian: Floats, face: Bools, headings: Floats, across_curvature: Floats, l2: Floats
 ) -> Floats:
     """The Hessian of loss and penalty. A length curves across its heading, and not along it."""
     size, count = headings.shape
     chosen = np.flatnonzero(np.tile(face, size))
     matrix: Floats = hessian.take(chosen, axis=0).take(chosen, axis=1)
     across = np.eye(size) - np.einsum("kg,lg->gkl", headings, headings) if size > 1 else 0.0
-    blocks = bending[:, None, None] * across + l2[:, None, None] * np.eye(size)
+    blocks = across_curvature[:, None, None] * across + l2[:, None, None] * np.eye(size)
     matrix.reshape(size, count, size, count)[:, np.arange(count), :, np.arange(count)] += blocks
     return matrix
-
-
-def _factor(matrix: Floats) -> Floats:
-    """The lower Cholesky factor, with the least damping that gives one."""
-    diagonal = matrix.diagonal().copy()
-    for damping in _DAMPINGS:
-        np.fill_diagonal(matrix, (1 + damping) * diagonal)
-        factor, failed = dpotrf(matrix.T, lower=1, clean=0)
-        if not failed:
-            return np.asarray(factor)
-    return np.asfortranarray(np.diag(np.sqrt(diagonal)))

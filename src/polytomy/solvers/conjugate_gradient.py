@@ -1,75 +1,76 @@
-"""Preconditioned conjugate gradients, stopped as soon as a Newton step is good enough."""
+"""Preconditioned conjugate gradients, truncated as soon as a Newton step is good enough."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from polytomy.arrays import Array, namespace
-from polytomy.solvers.base import System
+from polytomy.solvers.newton_system import NewtonSystem
 
-# The share of the squared residual that a solve may leave.
+# The forcing term: the share of the squared residual that an early step may leave.
 _ROUGHEST, _FINEST = 0.1, 1e-3
-# A sure bound this many times too large is reached sooner by a sharper preconditioner.
-_OUT_OF_REACH = 1e4
+
+
+class LastStep(NamedTuple):
+    """How to solve for what may be the last step."""
+
+    decrease: Array
+    """It is taken for the last if no problem's predicted decrease exceeds this."""
+    is_solved: Callable[[Array, Array], Array]
+    """Judges a residual, given its preconditioned squared norm."""
 
 
 class NewtonStep(NamedTuple):
     direction: Array
     decrease: Array
-    """What the quadratic model gains along the direction."""
-    likely: Array
-    """The most that it could gain along any direction, if the preconditioner is to be believed."""
-    bound: Array
-    """The same, for sure."""
-    finished: bool
-    """False if the system's patience ran out first."""
+    """What the quadratic model predicts for a unit step."""
+    residual_norm: Array
+    """Preconditioned, and squared."""
+    solved: bool
+    """False if the iterations ran out."""
+    is_last: bool
 
 
-def newton_step(system: System, gradient: Array, value: Array, tol: float) -> NewtonStep:
-    """Solve ``H @ direction = -gradient``: roughly while far from the optimum, and, once the
-    decrease looks smaller than ``tol * value``, until the bound on it is too."""
+def conjugate_gradient(
+    system: NewtonSystem, gradient: Array, value: Array, last: LastStep
+) -> NewtonStep:
+    """Solve ``H @ direction = -gradient``: roughly, unless this may be the ``last`` step."""
     xp = namespace(gradient)
-    allowed = tol * value
-    residual = xp.astype(-gradient, system.dtype)
+    residual = xp.astype(system.project(gradient), system.dtype)
+    residual *= -1
+    del gradient
     direction, search = xp.zeros_like(residual), system.precondition(residual)
-    seen = initial = system.inner(residual, search)
-    decrease, active = xp.zeros_like(seen), seen > 0
-    for _ in range(system.patience):
+    norm = first_norm = system.inner(residual, search)
+    decrease, active, is_last = xp.zeros_like(norm), norm > 0, True
+    for _ in range(system.max_cg_iter):
         product = system.product(search)
-        bend = system.inner(search, product)
-        active = active & (bend > 0)
-        length = _ratio(seen, bend, active)
-        decrease += length * seen / 2
+        curvature = system.inner(search, product)
+        active = active & (curvature > 0)
+        length = xp.where(active, norm / curvature, 0.0)
+        decrease += length * norm / 2
         length = xp.astype(length, system.dtype)
-        direction += length * search
-        residual -= length * product
+        product *= length
+        residual -= product
+        direction += xp.multiply(length, search, out=product)
+        if is_last:  # rounding leaves a part outside the model's subspace, which no step removes
+            residual = system.project(residual)
         preconditioned = system.precondition(residual)
-        previous, seen = seen, xp.abs(system.inner(residual, preconditioned))
-
-        share = _ratio(seen, initial, active)
-        wanted = xp.sqrt(decrease / value).clip(_FINEST, _ROUGHEST)
-        rough_will_do = (share <= wanted) | (share * decrease <= 0.003 * allowed)
-        near = decrease <= 0.7 * allowed
-        active = active & (near | ~rough_will_do)
-        if (active & near).any():
-            likely, bound = (decrease + part / 2 for part in system.hidden(residual, seen))
-            in_vain = (likely <= allowed) & (bound > _OUT_OF_REACH * allowed)
-            active = active & ~(near & ((bound <= allowed) | in_vain))
+        previous, norm = norm, xp.abs(system.inner(residual, preconditioned))
+        is_last = is_last and bool((decrease <= last.decrease).all())
+        if is_last:
+            active = active & ~last.is_solved(residual, norm)
+        else:
+            active = active & (
+                norm > first_norm * xp.sqrt(decrease / value).clip(_FINEST, _ROUGHEST)
+            )
         if not active.any():
             break
-        search *= xp.astype(_ratio(seen, previous, active), system.dtype)
+        search *= xp.astype(xp.where(active, norm / previous, 0.0), system.dtype)
         search += preconditioned
-    likely, bound = (decrease + part / 2 for part in system.hidden(residual, seen))
-    # An overflow in float32 gives no step, and so leads the solver to take more care.
-    sound = xp.isfinite(decrease + seen)
-    direction = xp.astype(direction, xp.float64)
-    if not sound.all():
+    del residual, search
+    # In float64 again, since rounding would leave the classes' sums off 0.
+    direction = system.project(xp.astype(direction, xp.float64))
+    sound = xp.isfinite(decrease + norm)
+    if not sound.all():  # an overflow in float32 gives no step, and so a higher precision
         direction, decrease = (xp.where(sound, part, 0.0) for part in (direction, decrease))
-        likely, bound = (xp.where(sound, part, xp.inf) for part in (likely, bound))
-    return NewtonStep(direction, decrease, likely, bound, not active.any())
-
-
-def _ratio(top: Array, bottom: Array, wanted: Array) -> Array:
-    xp = namespace(top)
-    wanted = wanted & (bottom > 0)
-    if wanted.all():
-        return top / bottom
-    return xp.where(wanted, top, 0.0) / xp.where(wanted, bottom, 1.0)
+        return NewtonStep(direction, decrease, xp.where(sound, norm, xp.inf), False, False)
+    return NewtonStep(direction, decrease, norm, not active.any(), is_last)

@@ -1,20 +1,21 @@
-"""Proximal Newton on working sets, for a smooth loss plus a lasso.
+"""Proximal Newton on working sets, for a lasso or an elastic net (Lee, Sun and Saunders 2014).
 
 Each step minimises a quadratic model of the loss, plus the exact penalty, over the groups that are
-non-zero and those that most want to be. It stops on a duality gap, which bounds the distance from
-the optimum over all groups, whatever the model left out.
+non-zero and those that most want to be. The duality gap covers all groups, whatever was left out.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Protocol
+from operator import methodcaller
 
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.progress import Progress
-from polytomy.solvers.base import Solution
-from polytomy.solvers.group_penalty import GroupPenalty, norms
+from polytomy.problem.duality import dual_bound, duality_gap, gradient_error, rounding_floor
+from polytomy.problem.penalties import ElasticNet, GroupPenalty, norms
+from polytomy.problem.problem import Point, Problem
+from polytomy.solvers.base import Solution, SolverOptions
+from polytomy.solvers.line_search import line_search
+from polytomy.solvers.stopping import ROUNDING_SHARE, aim_without_proof
+from polytomy.solvers.subproblems import Subproblem, subproblem
 
 _FEWEST_NEWCOMERS = 40
 # Groups this near to entering join the working set, so that its Hessian can serve again.
@@ -22,135 +23,97 @@ _NEAR = 0.97
 # A Hessian serves again while each step leaves no more than this share of the violations.
 _CONTRACTION = 0.15
 # A fit that is still going after this many steps may be ill-conditioned.
-_ROUGH_STEPS = 8
-_FIRST_REACH = 10.0
-_GROWTH = 3.0
-_ACCELERATION = 0.25
-_ROUNDING = 1e-14
-_PATIENCE = 6
+_SINGLE_STEPS = 8
+_FIRST_RADIUS, _GROWTH, _ACCELERATION = 3.0, 3.0, 0.25
+_MOST_IDLE_STEPS = 8
 
 
-class Subproblem(Protocol):
-    """The loss's curvature on some groups."""
-
-    @property
-    def reusable(self) -> bool:
-        """Whether it cost much more to build than to solve with."""
-
-    def minimise(self, gradient: Floats, start: Floats, penalty: GroupPenalty) -> Floats: ...
-
-
-class Point(Protocol):
-    """The objective at ``x``, which has a column a group."""
-
-    @property
-    def x(self) -> Floats: ...
-
-    @property
-    def value(self) -> float:
-        """Loss plus penalty."""
-
-    @property
-    def gradient(self) -> Floats:
-        """Of the loss alone."""
-
-    def gap(self, enough: float) -> float:
-        """A bound on ``value`` less the optimum. Beyond ``enough``, a quick guess will do."""
-
-    def subproblem(self, groups: Ints, rough: bool) -> Subproblem:
-        """The curvature on ``groups``. If ``rough``, it need only be right to about six digits."""
-
-
-def proximal_newton(
-    at: Callable[[Floats], Point],
-    penalty: GroupPenalty,
-    start: Point,
-    *,
-    tol: float,
-    max_iter: int,
-    progress: Progress,
-) -> Solution:
-    """Minimise the objective that ``at`` evaluates, until the relative duality gap is ``tol``."""
-    point, stepper = start, _Stepper(at, penalty)
-    for n_iter in range(max_iter + 1):
-        gap = point.gap(tol * point.value) / point.value
-        if gap <= tol:
-            return Solution(point.x, "converged", float(gap), n_iter)
-        if n_iter == max_iter or stepper.idle == _PATIENCE:
-            break
-        progress(float(np.clip(np.log(gap) / np.log(tol), 0, 1)))
-        point = stepper.step(point)
-    status = "stalled" if stepper.idle == _PATIENCE else "max_iter"
-    return Solution(point.x, status, float(min(point.gap(np.inf) / point.value, 1)), n_iter)
-
-
-@dataclass(eq=False)
-class _Stepper:
-    """What one step leaves for the next."""
-
-    at: Callable[[Floats], Point]
-    penalty: GroupPenalty
-    subproblem: Subproblem | None = None
-    working: Ints = field(default_factory=lambda: np.arange(0))
-    reach: float = _FIRST_REACH
-    growth: float = _GROWTH
-    errors: list[float] = field(default_factory=lambda: [np.inf])
-    idle: int = 0  # steps in a row that gained nothing
-
-    def step(self, point: Point) -> Point:
-        violations = self.penalty.violations(point.x, point.gradient)
+def proximal_newton(problem: Problem[ElasticNet], point: Point, options: SolverOptions) -> Solution:
+    """Minimise from ``point`` until the objective is within a relative ``tol`` of its optimum."""
+    layout, tol = problem.penalty, options.tol
+    model: Subproblem | None = None
+    working: Ints = np.arange(0)
+    bound = 0 * point.value
+    radius, growth, errors, idle_steps = _FIRST_RADIUS, _GROWTH, [np.inf], 0
+    for n_iter in range(1, options.max_iter + 1):
+        x, gradient = layout.to_groups(point.coef), layout.to_groups(point.loss_gradient)
+        penalty = _with_margin(layout, point)
+        violations = penalty.violations(x, gradient)
         error = float(np.linalg.norm(violations))
-        if (
-            self.subproblem is None
-            or not self.subproblem.reusable
-            or error > _CONTRACTION * self.errors[-1]
-            or np.count_nonzero(violations) > np.count_nonzero(violations[self.working])
-        ):
-            self.working = _working_set(point, self.penalty)
-            self.subproblem = point.subproblem(self.working, len(self.errors) <= _ROUGH_STEPS)
-        following = self._search(point, self._target(point, self.subproblem, violations))
-        gained = error < 0.9 * min(self.errors) or following.value < point.value * (1 - _ROUNDING)
-        self.errors.append(error)
-        self.idle = 0 if gained else self.idle + 1
-        return following
+        fresh = not _covers(working, violations) or error > _CONTRACTION * errors[-1]
+        if model is None or fresh or not model.reusable:
+            working, fresh, model = _working_set(x, gradient, penalty), True, None
+            model = subproblem(problem, point, working, single=n_iter <= _SINGLE_STEPS)
+        step = np.zeros_like(x)
+        step[:, working] = _damped_step(
+            model, x[:, working], gradient[:, working], penalty.on(working), radius
+        )
+        line = point.along(layout.from_groups(step, point.coef))
 
-    def _target(self, point: Point, subproblem: Subproblem, violations: Floats) -> Floats:
-        """The model's minimum on the working set.
+        gap, longest = float(-line.slope[0] / line.value[0]), float(np.abs(step).max())
+        is_final = n_iter == options.max_iter or idle_steps == _MOST_IDLE_STEPS
+        near = gap <= tol and _covers(working, violations)
+        provable = (near or is_final) and bool(rounding_floor(point) <= ROUNDING_SHARE * tol)
+        settled = False
+        if provable:
+            bound = max(bound, dual_bound(line, point.hessian(-1)))
+        elif near and gap <= aim_without_proof(tol) and longest < 0.1 * radius:
+            question = methodcaller("large_drops", point.position, line.direction, 0.0)
+            settled = fresh and not problem.rows.total(question)[0].any()
+            model = None
+        length = float(line_search(line)[0][0])
+        point = line.end()
+        gap = float(duality_gap(point, bound)[0]) if provable else min(abs(gap), 1.0)
+        converged = settled or (provable and gap <= tol)
+        if converged or is_final:
+            break
 
-        Where probabilities are near 0 or 1 the model is flat and its minimum far away, so each
-        group is tied to where it is, just enough that it moves no more than about ``reach``.
-        """
-        own, penalty = point.x[:, self.working], self.penalty.on(self.working)
-        violations = violations[self.working]
-        tie = np.maximum(violations, np.minimum(violations.mean(), penalty.l1)) / self.reach
-        tied = GroupPenalty(penalty.l1, penalty.l2 + tie)
-        return subproblem.minimise(point.gradient[:, self.working] - tie * own, own, tied)
-
-    def _search(self, point: Point, target: Floats) -> Point:
-        """Go toward ``target`` as far as the objective agrees."""
-        own, penalty = point.x[:, self.working], self.penalty.on(self.working)
-        slope = float(np.vdot(point.gradient[:, self.working], target - own))
-        promised = min(slope + penalty.value(target) - penalty.value(own), 0.0)
-        for halvings in range(40):
-            share, x = 0.5**halvings, point.x.copy()
-            x[:, self.working] = own + share * (target - own)
-            trial = self.at(x)
-            if trial.value <= point.value * (1 + _ROUNDING) + 0.01 * share * promised:
-                moved = share * float(np.abs(target - own).max())
-                self.growth = 1.0 if halvings else min(self.growth + _ACCELERATION, _GROWTH)
-                self.reach = max(moved, 1.0) if halvings else min(self.growth * self.reach, 1e30)
-                return trial
-        self.reach = 1.0
-        return point
+        gained = error < 0.9 * min(errors) or point.value < line.value * (1 - 1e-14)
+        idle_steps, errors = 0 if gained else idle_steps + 1, [*errors, error]
+        if length > 0.9 or near:
+            growth = min(growth + _ACCELERATION, _GROWTH)
+            radius = min(growth * radius, 1e30)
+        else:
+            growth, radius = 1.0, max(length * longest, 1.0)
+        options.report(gap)
+    status = (
+        "converged" if converged else "max_iter" if idle_steps < _MOST_IDLE_STEPS else "stalled"
+    )
+    return Solution(point.coef, status, np.array([gap]), np.array([provable]), n_iter)
 
 
-def _working_set(point: Point, penalty: GroupPenalty) -> Ints:
+def _with_margin(layout: ElasticNet, point: Point) -> GroupPenalty:
+    """The penalty lowered by the gradient's rounding, so that the dual point is surely feasible."""
+    l1, errors = layout.groups.l1, layout.errors(gradient_error(point))
+    return GroupPenalty(np.maximum(l1 - 2 * errors, l1 / 2), layout.groups.l2)
+
+
+def _covers(working: Ints, violations: Floats) -> bool:
+    return bool(np.count_nonzero(violations) == np.count_nonzero(violations[working]))
+
+
+def _working_set(x: Floats, gradient: Floats, penalty: GroupPenalty) -> Ints:
     """The groups in use, and up to as many again of those that most want to be."""
-    used = point.x.any(axis=0) | penalty.free
-    slopes = norms(point.gradient)
-    keen = np.flatnonzero(~used & (slopes > _NEAR * penalty.l1))
+    used, slopes = x.any(axis=0) | penalty.free, norms(gradient)
+    entering = np.flatnonzero(~used & (slopes > _NEAR * penalty.l1))
     room = max(int(used.sum()), _FEWEST_NEWCOMERS)
-    if len(keen) > room:
-        keen = keen[np.argpartition(penalty.l1[keen] - slopes[keen], room)[:room]]
-    used[keen] = True
+    if len(entering) > room:
+        entering = entering[np.argpartition(penalty.l1[entering] - slopes[entering], room)[:room]]
+    used[entering] = True
     return np.flatnonzero(used)
+
+
+def _damped_step(
+    model: Subproblem, x: Floats, gradient: Floats, penalty: GroupPenalty, radius: float
+) -> Floats:
+    """The step to the model's minimum, with Levenberg-Marquardt damping.
+
+    Where probabilities are near 0 or 1 the model is flat and its minimum far away, so each group
+    is damped just enough that it moves no more than about ``radius``.
+    """
+    if not x.size:
+        return x
+    violations = penalty.violations(x, gradient)
+    damping = np.maximum(violations, np.minimum(violations.mean(), penalty.l1)) / radius
+    damped = GroupPenalty(penalty.l1, penalty.l2 + damping)
+    return model.minimise(gradient - damping * x, x, damped) - x

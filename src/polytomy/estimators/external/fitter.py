@@ -15,7 +15,7 @@ from polytomy.arrays import Ints, Labels
 from polytomy.estimators.external.fit_keywords import group_keywords, weight_keywords
 from polytomy.estimators.external.models import Clones, ExternalPairs, ExternalRest
 from polytomy.estimators.external.rows import Rows
-from polytomy.fitting.problem import Fit, Settings, TrainingSet
+from polytomy.fitting.base import Fit, Settings, TrainingSet
 from polytomy.models.base import Model
 from polytomy.models.pairwise import OneVsOneModel
 

@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 
 from polytomy.arrays import Floats, is_sparse, is_tensor, to_numpy
+from polytomy.design.devices import host_rows
 from polytomy.errors import InputError
-from polytomy.matrices.devices import host_rows
 from polytomy.models.linear import linear_scores
 from polytomy.rows.dask_input import refuse_dask
 

@@ -1,17 +1,16 @@
-"""What the compiled solvers for pairs share: rows sorted by class, and the table of results."""
+"""What the solvers for many pairs share: rows sorted by class, and the table of results."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import ceil
 from queue import Empty, SimpleQueue
 from threading import Lock
 from typing import TypeVar
 
 import numpy as np
 
-from polytomy.arrays import Bools, Ints, stored_values
-from polytomy.fitting.problem import Settings, TrainingSet
+from polytomy.arrays import Bools, Ints
+from polytomy.fitting.base import Settings, TrainingSet
 from polytomy.models.base import Convergence
 from polytomy.threads import thread_map
 
@@ -24,26 +23,8 @@ REST = -1
 INTERCEPT, GAP, STEPS = range(3)
 """The columns of ``Pairs.results``."""
 
-STEPS_PER_NEWTON = 10
-"""Quasi-Newton steps that count as one Newton step, in ``max_iter`` and in ``n_iter``."""
-
-# Below this much work a fit ends sooner than the kernels would load, let alone compile.
-_SMALL_WORK = 500_000
-_WORK_OF_A_CALL = 5_000
 _BATCH_WORK = 1e7  # values that a batch's pairs hold, so that Ctrl-C is heard within moments
 _BATCHES_PER_THREAD = 5
-
-WIDE_SPARSE = 1024
-"""Beyond this many columns, the Hessian of sparse rows is not worth forming."""
-
-
-def repays_compiling(data: TrainingSet, settings: Settings, problems: int, visits: int) -> bool:
-    """Whether the kernels should fit these ``problems``, of which each row is in ``visits``.
-
-    Two classes are one problem, which the general solver shares among the threads.
-    """
-    work = visits * stored_values(data.X) + problems * _WORK_OF_A_CALL
-    return data.n_classes > 2 and work >= _SMALL_WORK and not settings.lasso
 
 
 @dataclass(eq=False)
@@ -105,6 +86,7 @@ class Pairs:
         task: Callable[[Batch, Scratch], int],
         batches: Sequence[Batch],
         make_scratch: Callable[[], Scratch],
+        threads: int | None = None,
     ) -> None:
         """Share out ``batches``. A task gets its thread's scratch, and counts the pairs it ends."""
         idle: SimpleQueue[Scratch] = SimpleQueue()
@@ -120,12 +102,12 @@ class Pairs:
                 self._finished += finished
                 self.settings.progress(self._finished / len(self.table))
 
-        thread_map(work, batches, self.settings.threads)
+        thread_map(work, batches, threads or self.settings.threads)
 
     def proved(self, table: Ints) -> int:
         return int(np.count_nonzero(self.results[table[:, 0], GAP] <= self.settings.tol))
 
     def convergence(self) -> Convergence:
         """That of the worst pair, once none is unfinished."""
-        steps = ceil(self.results[:, STEPS].max() / STEPS_PER_NEWTON)
-        return Convergence("converged", float(self.results[:, GAP].max()), steps)
+        _, gap, steps = self.results.max(axis=0)
+        return Convergence("converged", float(gap), int(steps), self.settings.penalised)

@@ -1,18 +1,16 @@
 """A training set in the form that the kernels for pairs read."""
 
-from typing import Any
-
 import numpy as np
 
-from polytomy.arrays import Floats
-from polytomy.fitting.pairs.batches import STEPS_PER_NEWTON, Pairs
+from polytomy.arrays import Floats, Sparse
+from polytomy.design.scale import typical_row
+from polytomy.fitting.pairs.batches import Pairs
+from polytomy.kernels.layout import aligned, read_only, whole_vectors, zeros
 from polytomy.kernels.pairs import line, rows
 from polytomy.kernels.pairs.vectors import GROUP
 from polytomy.kernels.simd import WIDEST_BITS
-from polytomy.matrices.compiled import aligned, read_only, whole_vectors, zeros
 from polytomy.threads import spans, thread_map
 
-_CENTER_ROWS = 63  # odd, so that a median is one of the values
 _ROUNDING = 2.0  # machine epsilons
 _SINGLE_TOL = 1e-8  # float32 is not tried for a tighter tolerance
 
@@ -22,27 +20,22 @@ def precisions(pairs: Pairs) -> list[type]:
     return [np.float32, np.float64] if pairs.settings.tol >= _SINGLE_TOL else [np.float64]
 
 
-def weights_and_goal(pairs: Pairs, dtype: type) -> tuple[Floats, line.Goal]:
+def weights_and_options(pairs: Pairs, dtype: type) -> tuple[Floats, line.Options]:
     """The sorted weights and the penalty, both scaled so that the mean weight is 1."""
     settings, weights = pairs.settings, pairs.data.weights[pairs.order].astype(np.float64)
     mean = float(weights.mean())
-    goal = line.Goal(
+    options = line.Options(
         ridge=1 / settings.C / mean,
         intercept=bool(settings.fit_intercept),
         tol=float(settings.tol),
-        max_steps=int(min(STEPS_PER_NEWTON * settings.max_iter, 2**62)),
+        max_steps=int(min(settings.max_iter, 2**62)),
         rounding=_ROUNDING * float(np.finfo(dtype).eps),
     )
-    return weights / mean, goal
+    return weights / mean, options
 
 
 def center_of(pairs: Pairs) -> Floats:
-    """The columns' medians in a few rows: no outlier moves them, and whole numbers stay whole."""
-    X = pairs.data.X
-    if not pairs.settings.fit_intercept:
-        return np.zeros(X.shape[1])
-    some = X[pairs.order[np.linspace(0, len(X) - 1, _CENTER_ROWS).astype(np.intp)]]
-    return np.array(np.sort(some, axis=0)[_CENTER_ROWS // 2], np.float64)
+    return np.asarray(typical_row(pairs.data.X) * pairs.settings.fit_intercept)
 
 
 def padded_length(count: int, dtype: type) -> int:
@@ -73,19 +66,19 @@ def dense_norms(pairs: Pairs, X: Floats, scales: Floats) -> Floats:
     return norms
 
 
-def sorted_sparse(pairs: Pairs) -> Any:
+def sorted_sparse(pairs: Pairs) -> Sparse:
     X = pairs.data.X[pairs.order]
     X.sum_duplicates()
     return X
 
 
-def sparse_triple(X: Any, dtype: type) -> rows.Sparse:
+def sparse_triple(X: Sparse, dtype: type) -> rows.Csr:
     with np.errstate(over="ignore"):  # an infinite value makes the kernel give up
         values = X.data.astype(dtype, copy=False)
     return values, X.indices.astype(np.uint32), X.indptr.astype(np.uint64)
 
 
-def packed_triple(X: Any, dtype: type) -> tuple[rows.Sparse, int]:
+def packed_triple(X: Sparse, dtype: type) -> tuple[rows.Csr, int]:
     """The columns in use, and their count. The commonest come first, and so stay in cache."""
     uses = np.bincount(X.indices, minlength=X.shape[1])
     used = np.flatnonzero(uses)
@@ -95,12 +88,12 @@ def packed_triple(X: Any, dtype: type) -> tuple[rows.Sparse, int]:
     return (values, places[X.indices], starts), len(used)
 
 
-def sparse_squares(X: Any) -> Any:
+def sparse_squares(X: Sparse) -> Sparse:
     with np.errstate(over="ignore"):
         return type(X)((np.square(X.data, dtype=np.float64), X.indices, X.indptr), shape=X.shape)
 
 
-def ledger_for(pairs: Pairs) -> Floats:
+def terms_for(pairs: Pairs) -> Floats:
     return zeros((line.LINES, capacity(pairs)))
 
 

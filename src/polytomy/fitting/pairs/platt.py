@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from polytomy.arrays import Features, Floats, Ints
+from polytomy.fitting.base import Settings, Strategy, TrainingSet
 from polytomy.fitting.folds import Folds
-from polytomy.fitting.problem import Settings, Strategy, TrainingSet
 from polytomy.fitting.sigmoids import fit_sigmoids
 from polytomy.models.pairwise import OneVsOneModel, PairPlatt
 from polytomy.progress import part_of

@@ -6,10 +6,10 @@ from polytomy.arrays import Floats, Ints, is_sparse
 from polytomy.fitting.pairs import layout
 from polytomy.fitting.pairs.batches import Pairs
 from polytomy.kernels.gram import TILE_ROWS
-from polytomy.kernels.pairs import descent, primal, secants
+from polytomy.kernels.layout import zeros
+from polytomy.kernels.pairs import descent, lbfgs, primal
 from polytomy.kernels.pairs.curvature import Hessian
 from polytomy.kernels.pairs.rows import Matrix
-from polytomy.matrices.compiled import zeros
 
 _WIDEST_HESSIAN = 4096  # columns; beyond them, a thread keeps no Hessian
 
@@ -23,11 +23,11 @@ def fit_primal(pairs: Pairs, coef: Floats, warm: bool) -> None:
 
 
 def _fit(pairs: Pairs, table: Ints, coef: Floats, warm: bool, dtype: type) -> None:
-    weights, goal = layout.weights_and_goal(pairs, dtype)
+    weights, options = layout.weights_and_options(pairs, dtype)
     rows, center = _rows(pairs, weights, dtype)
 
     def task(batch: Ints, work: descent.Workspace) -> int:
-        primal.fit_batch(rows, goal, work, batch, warm, center, coef, pairs.results)
+        primal.fit_batch(rows, options, work, batch, warm, center, coef, pairs.results)
         return pairs.proved(batch)
 
     pairs.run(task, pairs.batches(table, rows.row_cost), lambda: _workspace(pairs, dtype))
@@ -69,11 +69,11 @@ def _workspace(pairs: Pairs, dtype: type) -> descent.Workspace:
     )
     return descent.Workspace(
         rows=np.zeros(room, np.int64),
-        ledger=layout.ledger_for(pairs),
+        terms=layout.terms_for(pairs),
         part_rows=np.zeros(room, np.int64),
-        part=layout.ledger_for(pairs),
-        vectors=zeros((secants.LINES, max(width, secants.MIN_WIDTH))),
+        part=layout.terms_for(pairs),
+        vectors=zeros((lbfgs.LINES, max(width, lbfgs.MIN_WIDTH))),
         vector=zeros((width,), dtype),
         hessian=hessian,
-        tally=np.zeros(1, descent.TALLY),
+        state=np.zeros(1, descent.STATE),
     )

@@ -33,13 +33,13 @@ class Hessian(NamedTuple):
 
 @routine
 def thin(
-    ledger: Floats, count: int, line: int, size: float, floor: float, picks: Ints, chances: Floats
+    terms: Floats, count: int, line: int, size: float, floor: float, picks: Ints, chances: Floats
 ) -> int:
     """Pick up to about ``size`` rows, with chances that go as ``abs(line) * LEVERAGE``.
 
     The draws are a fixed, evenly spread sequence, so a fit gives the same answer every time.
     """
-    scores, leverage, mass = ledger[line], ledger[LEVERAGE], 0.0
+    scores, leverage, mass = terms[line], terms[LEVERAGE], 0.0
     for i in range(count):
         mass += abs(scores[i]) * leverage[i]
     scale, picked = size / mass, 0
@@ -52,15 +52,15 @@ def thin(
 
 @routine
 def rebuild(
-    hessian: Hessian, X: Matrix, rows: Ints, ledger: Floats, count: int, size: float,
+    hessian: Hessian, X: Matrix, rows: Ints, terms: Floats, count: int, size: float,
     ridge: float, intercept: bool,
 ) -> tuple[int, bool]:  # fmt: skip
     """Sample and factorise. Returns the sample's size, and whether it outweighs rounding."""
     factor, tile, center, pivots, moments, sample, weights = hessian
-    sampled = thin(ledger, count, CURVATURE, size, 0.0, sample, weights)
+    sampled = thin(terms, count, CURVATURE, size, 0.0, sample, weights)
     mass = 0.0
     for k in range(sampled):
-        weights[k] = ledger[CURVATURE, sample[k]] * min(1.0 / weights[k], _MOST_BOOST)
+        weights[k] = terms[CURVATURE, sample[k]] * min(1.0 / weights[k], _MOST_BOOST)
         sample[k] = rows[sample[k]]
         mass += weights[k]
     for k in range(sampled, padded(sampled)):
@@ -91,7 +91,7 @@ def rebuild(
 
 @routine
 def dual_distance(
-    hessian: Hessian, sampled: int, X: Matrix, rows: Ints, ledger: Floats, step: Floats,
+    hessian: Hessian, sampled: int, X: Matrix, rows: Ints, terms: Floats, step: Floats,
     intercept: bool,
 ) -> float:  # fmt: skip
     """The loss's part of the duality gap at the dual point that a Newton ``step`` leads to.
@@ -100,7 +100,7 @@ def dual_distance(
     however rough or old the sample. If a slope would lose half its size that way, the row's
     curvature is about to vanish and the quadratic model proves nothing: the result is infinite.
     """
-    moves, weights, mean, mass = ledger[MOVE], hessian.weights, 0.0, 0.0
+    moves, weights, mean, mass = terms[MOVE], hessian.weights, 0.0, 0.0
     row_products(X, hessian.rows, sampled, step, moves)
     for k in range(sampled):
         mean += weights[k] * moves[k]
@@ -111,9 +111,9 @@ def dual_distance(
         while rows[i] != hessian.rows[k]:
             i += 1
         change = weights[k] * (moves[k] - mean)
-        if not abs(change) <= 0.5 * ledger[CURVATURE, i]:
+        if not abs(change) <= 0.5 * terms[CURVATURE, i]:
             return np.inf
-        distance += change * change / ledger[CURVATURE, i]
+        distance += change * change / terms[CURVATURE, i]
     return 0.65 * distance  # over such changes, the Kullback-Leibler divergence is at most this
 
 

@@ -12,20 +12,7 @@ from polytomy.kernels.pairs.curvature import (
     rebuild,
     rounding_distance,
 )
-from polytomy.kernels.pairs.line import (
-    CURVATURE,
-    LEAST_VALUE,
-    LEVERAGE,
-    MOVE,
-    RESIDUAL,
-    SCORE,
-    Goal,
-    hidden_loss,
-    search,
-)
-from polytomy.kernels.pairs.routine import routine
-from polytomy.kernels.pairs.rows import Matrix, add_rows, row_products, row_terms
-from polytomy.kernels.pairs.secants import (
+from polytomy.kernels.pairs.lbfgs import (
     DIRECTION,
     GRADIENT,
     POINT,
@@ -33,9 +20,22 @@ from polytomy.kernels.pairs.secants import (
     assign,
     choose_direction,
     dot,
-    learn,
+    record_step,
     take_step,
 )
+from polytomy.kernels.pairs.line import (
+    CURVATURE,
+    LEAST_VALUE,
+    LEVERAGE,
+    MOVE,
+    RESIDUAL,
+    SCORE,
+    Options,
+    rounding_loss,
+    search,
+)
+from polytomy.kernels.pairs.routine import routine
+from polytomy.kernels.pairs.rows import Matrix, add_rows, row_products, row_terms
 from polytomy.kernels.pairs.vectors import lanes, load, splat
 from polytomy.kernels.simd import absolute, largest, maximum
 
@@ -44,17 +44,17 @@ _SEPARABLE = 1e-3  # with no penalty, a loss this small has no minimum
 _SHORT_STEP = 0.3  # a Newton step cut to this shows that the Hessian's sample was too small
 _NEARLY_DONE = 10.0  # times the tolerance
 _HARMLESS = 0.05  # an error in a score that the curvature accounts for
-_RICHEST = 5000.0
+_MOST_OVERSAMPLING = 5000.0
 
-TALLY = np.dtype(
+STATE = np.dtype(
     [
         ("offset", "f8"),  # the intercept
         ("log_odds", "f8"),  # the intercept that goes with no weights
-        ("blank", "f8"),  # and the loss there
+        ("null_loss", "f8"),  # and the loss there
         ("loss", "f8"),
         ("slack", "f8"),  # what the intercept has left to gain
         ("spent", "f8"),  # cycles of work since the Hessian was built
-        ("richness", "f8"),  # how many times the usual rows its sample needs
+        ("oversampling", "f8"),  # how many times the usual rows its sample needs
         ("steps", "i8"),
         ("held", "i8"),  # L-BFGS records
         ("sampled", "i8"),  # rows in the Hessian, or -1 while there is none
@@ -78,147 +78,153 @@ class Workspace(NamedTuple):
     """One thread's arrays. A part is a reweighted sample of a whole pair."""
 
     rows: Ints
-    ledger: Floats
+    terms: Floats
     part_rows: Ints
     part: Floats
     vectors: Floats
     vector: Floats  # in the matrix's dtype
     hessian: Hessian
-    tally: Any
+    state: Any
 
 
 @routine
 def descend(
-    data: Rows, goal: Goal, work: Workspace, rows: Ints, ledger: Floats, count: int, tol: float,
-    whole: bool,
+    data: Rows, options: Options, work: Workspace, rows: Ints, terms: Floats, count: int,
+    tol: float, whole: bool,
 ) -> float:  # fmt: skip
     """Step until these rows are within ``tol``. Returns the relative gap that was proved.
 
     That is infinite if the pair needs a more careful solver, and NaN if it is to be scored afresh.
     """
-    tally, vectors = work.tally[0], work.vectors
+    state, vectors = work.state[0], work.vectors
     width = vectors.shape[1]
     stepped, gain, travel = False, np.inf, 0.0
-    while tally.steps < goal.max_steps:
-        value = tally.loss + 0.5 * goal.ridge * dot(vectors, POINT, POINT, width)
+    while state.steps < options.max_steps:
+        value = state.loss + 0.5 * options.ridge * dot(vectors, POINT, POINT, width)
         if value < LEAST_VALUE:
             break
         if not whole and gain <= tol * value:
             return np.nan
-        _set_gradient(data, goal, work, rows, ledger, count)
-        tally.spent += count * data.row_cost + 40 * width + 1000
-        _precondition(goal, work)
+        _set_gradient(data, options, work, rows, terms, count)
+        state.spent += count * data.row_cost + 40 * width + 1000
+        _precondition(options, work)
         if stepped:
-            tally.held = learn(vectors, tally.held, width, width)
-        promise = 0.5 * dot(vectors, GRADIENT, SOLVED, width) + tally.slack
-        if whole and promise <= tol * value:
-            gap = _prove(data, goal, work, promise, value, count)
+            state.held = record_step(vectors, state.held, width, width)
+        decrease = 0.5 * dot(vectors, GRADIENT, SOLVED, width) + state.slack
+        if whole and decrease <= tol * value:
+            gap = _prove(data, options, work, decrease, value, count)
             if gap <= tol or gap == np.inf:
-                return np.nan if travel * goal.rounding > 1e-2 else gap
-        size = _hessian_due(data, goal, work, count, promise / (tol * value))
+                return np.nan if travel * options.rounding > 1e-2 else gap
+        size = _hessian_due(data, options, work, count, decrease / (tol * value))
         if size > 0:
-            tally.sampled, tally.sound = rebuild(
-                work.hessian, data.X, rows, ledger, count, size, goal.ridge, goal.intercept
+            state.sampled, state.sound = rebuild(
+                work.hessian, data.X, rows, terms, count, size, options.ridge, options.intercept
             )
-            tally.spent, tally.held = 0.0, 0
-            _precondition(goal, work)
-        choose_direction(vectors, tally.held, width, width)
-        multiply(data, work, DIRECTION, rows, count, ledger[MOVE])
-        rise = goal.ridge * dot(vectors, POINT, DIRECTION, width)
-        bend = goal.ridge * dot(vectors, DIRECTION, DIRECTION, width)
-        step, shift, loss, tally.slack = search(
-            ledger, count, tally.loss, rise, bend, goal.intercept
+            state.spent, state.held = 0.0, 0
+            _precondition(options, work)
+        choose_direction(vectors, state.held, width, width)
+        multiply(data, work, DIRECTION, rows, count, terms[MOVE])
+        penalty_slope = options.ridge * dot(vectors, POINT, DIRECTION, width)
+        penalty_curvature = options.ridge * dot(vectors, DIRECTION, DIRECTION, width)
+        step, shift, loss, state.slack = search(
+            terms, count, state.loss, penalty_slope, penalty_curvature, options.intercept
         )
-        gain = tally.loss - loss - step * (rise + 0.5 * bend * step)
-        if not (tally.slack < np.inf and step != 0 and (goal.ridge > 0 or loss > _SEPARABLE)):
+        gain = state.loss - loss - step * (penalty_slope + 0.5 * penalty_curvature * step)
+        if not (state.slack < np.inf and step != 0 and (options.ridge > 0 or loss > _SEPARABLE)):
             break
-        if tally.held == 0 and tally.sampled >= 0 and step < _SHORT_STEP:
-            tally.richness *= 2
-        take_step(vectors, tally.held, width, width, step)
-        travel += abs(step) * _longest(ledger[MOVE], count) if whole else 0.0
-        tally.offset, tally.loss, tally.steps = tally.offset + shift, loss, tally.steps + 1
+        if state.held == 0 and state.sampled >= 0 and step < _SHORT_STEP:
+            state.oversampling *= 2
+        take_step(vectors, state.held, width, width, step)
+        travel += abs(step) * _longest(terms[MOVE], count) if whole else 0.0
+        state.offset, state.loss, state.steps = state.offset + shift, loss, state.steps + 1
         stepped = True
     return np.inf if whole else np.nan
 
 
 @routine
-def _hessian_due(data: Rows, goal: Goal, work: Workspace, count: int, excess: float) -> float:
+def _hessian_due(data: Rows, options: Options, work: Workspace, count: int, excess: float) -> float:
     """The sample size for a new Hessian, once steps without it have cost as much; until then 0."""
-    tally, p = work.tally[0], len(work.hessian.factor)
+    state, p = work.state[0], len(work.hessian.factor)
     each = p * p / 28 + 2 * p + 10
-    size = tally.richness * max(4 * p + 30, count * data.row_cost / each)
+    size = state.oversampling * max(4 * p + 30, count * data.row_cost / each)
     cost = min(size, count) * each + p * p * p / 60 + 200 * p
-    can_wait = tally.sampled >= 0 or goal.ridge > 0
-    nearly_done = tally.sampled >= 0 and excess < _NEARLY_DONE and tally.spent < np.inf
-    return 0.0 if p == 0 or (can_wait and tally.spent < cost) or nearly_done else size
+    can_wait = state.sampled >= 0 or options.ridge > 0
+    nearly_done = state.sampled >= 0 and excess < _NEARLY_DONE and state.spent < np.inf
+    return 0.0 if p == 0 or (can_wait and state.spent < cost) or nearly_done else size
 
 
 @routine
 def _prove(
-    data: Rows, goal: Goal, work: Workspace, promise: float, value: float, count: int
+    data: Rows, options: Options, work: Workspace, decrease: float, value: float, count: int
 ) -> float:
     """A bound on the relative gap, or infinity if rounding will never allow a small one."""
-    tally, vectors, ledger, hessian = work.tally[0], work.vectors, work.ledger, work.hessian
+    state, vectors, terms, hessian = work.state[0], work.vectors, work.terms, work.hessian
     width = vectors.shape[1]
-    if tally.sampled < 0:  # the penalty alone makes the objective curve this much
-        gap, noise = promise, 0.0
+    if state.sampled < 0:  # the penalty alone makes the objective curve this much
+        gap, noise = decrease, 0.0
         for i in range(count):
-            noise += ledger[CURVATURE, i] * ledger[LEVERAGE, i]
-        noise *= data.reach * (dot(vectors, POINT, POINT, width) + 1 / goal.ridge)
+            noise += terms[CURVATURE, i] * terms[LEVERAGE, i]
+        noise *= data.reach * (dot(vectors, POINT, POINT, width) + 1 / options.ridge)
     else:
         _round(work, SOLVED)
         gap = dual_distance(
-            hessian, tally.sampled, data.X, work.rows, ledger, work.vector, goal.intercept
+            hessian, state.sampled, data.X, work.rows, terms, work.vector, options.intercept
         )
-        gap += 0.65 * goal.ridge * dot(vectors, SOLVED, SOLVED, width) + tally.slack
-        noise = rounding_distance(hessian, vectors[POINT]) if tally.sound else np.inf
-    noise *= goal.rounding**2
-    if gap <= goal.tol * value:
-        noise += _hidden_by_far_rows(data, goal, work, count)
-    drowned = not noise <= 0.25 * goal.tol * value
-    if drowned or gap == np.inf:  # the next Hessian may do better, from all the rows if need be
-        tally.spent, tally.richness = (
+        gap += 0.65 * options.ridge * dot(vectors, SOLVED, SOLVED, width) + state.slack
+        noise = rounding_distance(hessian, vectors[POINT]) if state.sound else np.inf
+    noise *= options.rounding**2
+    if gap <= options.tol * value:
+        noise += _rounding_in_far_rows(data, options, work, count)
+    too_noisy = not noise <= 0.25 * options.tol * value
+    if too_noisy or gap == np.inf:  # the next Hessian may do better, from all the rows if need be
+        state.spent, state.oversampling = (
             np.inf,
-            tally.richness * (8 if drowned and tally.sampled >= 0 else 1),
+            state.oversampling * (8 if too_noisy and state.sampled >= 0 else 1),
         )
-        return np.inf if tally.richness > _RICHEST or len(hessian.factor) == 0 else goal.tol + 1
+        return (
+            np.inf
+            if state.oversampling > _MOST_OVERSAMPLING or len(hessian.factor) == 0
+            else options.tol + 1
+        )
     return (gap + noise) / value
 
 
 @routine
-def _hidden_by_far_rows(data: Rows, goal: Goal, work: Workspace, count: int) -> float:
+def _rounding_in_far_rows(data: Rows, options: Options, work: Workspace, count: int) -> float:
     """A far row's score is the difference of large terms, and may be wrong even in its sign."""
-    ledger, point, hidden = work.ledger, work.vectors[POINT], 0.0
-    squared_error = goal.rounding**2 * data.reach * dot(work.vectors, POINT, POINT, len(point))
+    terms, point, error_bound = work.terms, work.vectors[POINT], 0.0
+    squared_error = options.rounding**2 * data.reach * dot(work.vectors, POINT, POINT, len(point))
     for i in range(count):
-        if squared_error * ledger[LEVERAGE, i] > _HARMLESS**2:
+        if squared_error * terms[LEVERAGE, i] > _HARMLESS**2:
             product, size = row_terms(data.X, work.rows[i], point)
-            error = abs(product + work.tally[0].offset - ledger[SCORE, i]) + goal.rounding * size
+            error = abs(product + work.state[0].offset - terms[SCORE, i]) + options.rounding * size
             if error > _HARMLESS:
-                hidden += hidden_loss(ledger, i, error)
-    return hidden
+                error_bound += rounding_loss(terms, i, error)
+    return error_bound
 
 
 @routine
 def _set_gradient(
-    data: Rows, goal: Goal, work: Workspace, rows: Ints, ledger: Floats, count: int
+    data: Rows, options: Options, work: Workspace, rows: Ints, terms: Floats, count: int
 ) -> None:
     gradient, partial = work.vectors[GRADIENT], work.vector
-    assign(work.vectors, GRADIENT, goal.ridge, POINT, len(gradient))
+    assign(work.vectors, GRADIENT, options.ridge, POINT, len(gradient))
     # Last rows first: they are the ones that the products have left in the cache.
     run = _RUN if len(partial) < 100 else _RUN // 4
     for start in range((count - 1) // run * run, -1, -run):
         partial.fill(0.0)
-        add_rows(data.X, rows[start:], min(run, count - start), ledger[RESIDUAL, start:], partial)
+        add_rows(data.X, rows[start:], min(run, count - start), terms[RESIDUAL, start:], partial)
         for j in range(len(partial)):
             gradient[j] += partial[j]
 
 
 @routine
-def _precondition(goal: Goal, work: Workspace) -> None:
+def _precondition(options: Options, work: Workspace) -> None:
     vectors = work.vectors
-    if work.tally[0].sampled < 0:
-        assign(vectors, SOLVED, 1 / goal.ridge if goal.ridge else 1.0, GRADIENT, vectors.shape[1])
+    if work.state[0].sampled < 0:
+        assign(
+            vectors, SOLVED, 1 / options.ridge if options.ridge else 1.0, GRADIENT, vectors.shape[1]
+        )
         return
     _round(work, GRADIENT)
     solve(work.hessian.factor, work.hessian.pivots, work.vector)

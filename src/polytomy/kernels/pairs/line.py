@@ -3,8 +3,8 @@
 Since every step re-fits the intercept, the solvers see a function of the weights alone, and it is
 the same function wherever the columns are centred.
 
-A ledger is a float64 array with a column for each row of the pair, and the lines named here. Its
-columns are padded to whole groups with rows of no weight.
+A pair's ``terms`` are a float64 array with a column for each of its rows, and the lines named
+here. Its columns are padded to whole groups with rows of no weight.
 """
 
 from typing import NamedTuple
@@ -38,7 +38,7 @@ _FITTED = Chebyshev.interpolate(lambda u: 2 * np.arctanh(u**0.5) / u**0.5, 9, [0
 _ATANH = tuple(_FITTED.convert(kind=Polynomial).coef.tolist())
 
 
-class Goal(NamedTuple):
+class Options(NamedTuple):
     """What all the pairs share. A solver stops when the relative gap is at most ``tol``."""
 
     ridge: float
@@ -49,16 +49,16 @@ class Goal(NamedTuple):
 
 
 @routine
-def pad(ledger: Floats, count: int) -> None:
+def pad(terms: Floats, count: int) -> None:
     for i in range(count, padded(count)):
         for line in range(LINES):
-            ledger[line, i] = 0.0
+            terms[line, i] = 0.0
 
 
 @routine
 def open_pair(
     starts: Ints, weights: Floats, first: int, second: int, intercept: bool, rows: Ints,
-    ledger: Floats,
+    terms: Floats,
 ) -> tuple[int, float, float]:  # fmt: skip
     """Enter the rows of ``first``, or if that is negative of all other classes, then of ``second``.
 
@@ -66,23 +66,23 @@ def open_pair(
     """
     start, stop = starts[second], starts[second + 1]
     if first < 0:
-        count, before = _enter(weights, 0, start, -1.0, rows, ledger, 0)
-        count, after = _enter(weights, stop, len(weights), -1.0, rows, ledger, count)
+        count, before = _enter(weights, 0, start, -1.0, rows, terms, 0)
+        count, after = _enter(weights, stop, len(weights), -1.0, rows, terms, count)
         against = before + after
     else:
-        count, against = _enter(weights, starts[first], starts[first + 1], -1.0, rows, ledger, 0)
-    count, favouring = _enter(weights, start, stop, 1.0, rows, ledger, count)
-    pad(ledger, count)
+        count, against = _enter(weights, starts[first], starts[first + 1], -1.0, rows, terms, 0)
+    count, favouring = _enter(weights, start, stop, 1.0, rows, terms, count)
+    pad(terms, count)
     odds = favouring / against if intercept else 1.0
     return count, np.log(odds), against * np.log1p(odds) + favouring * np.log1p(1 / odds)
 
 
 @routine
 def _enter(
-    weights: Floats, start: int, stop: int, sign: float, rows: Ints, ledger: Floats, count: int
+    weights: Floats, start: int, stop: int, sign: float, rows: Ints, terms: Floats, count: int
 ) -> tuple[int, float]:
     """Append a run of rows to the ``count`` there are. Returns the new count, and their weight."""
-    places, signs, entered = rows[count:], ledger[SIGN, count:], ledger[WEIGHT, count:]
+    places, signs, entered = rows[count:], terms[SIGN, count:], terms[WEIGHT, count:]
     given, mass = weights[start:], 0.0
     for i in range(stop - start):
         places[i], signs[i], entered[i] = start + i, sign, given[i]
@@ -91,25 +91,25 @@ def _enter(
 
 
 @routine
-def evaluate(ledger: Floats, count: int, length: float, shift: float) -> float:
+def evaluate(terms: Floats, count: int, length: float, shift: float) -> float:
     """The loss at ``SCORE + length * MOVE + shift``. Sets ``SLOPE`` and ``CURVATURE``."""
-    stride, loss = ledger.shape[1], splat(ledger, 0.0)
+    stride, loss = terms.shape[1], splat(terms, 0.0)
     # Two short loops, as the processor overlaps more of their turns than it would of one long one.
-    for i in range(0, count, lanes(ledger)):
-        score = load(ledger, SCORE * stride + i) + length * load(ledger, MOVE * stride + i) + shift
+    for i in range(0, count, lanes(terms)):
+        score = load(terms, SCORE * stride + i) + length * load(terms, MOVE * stride + i) + shift
         distance = absolute(score)
         odds = where_positive(distance - _CERTAIN, 0.0, exp(maximum(-_CERTAIN, 0.0 - distance)))
-        store(ledger, SLOPE * stride + i, 0.0 - load(ledger, SIGN * stride + i) * score)
-        store(ledger, CURVATURE * stride + i, odds)
-    for i in range(0, count, lanes(ledger)):
-        error, odds = load(ledger, SLOPE * stride + i), load(ledger, CURVATURE * stride + i)
-        sign, weight = load(ledger, SIGN * stride + i), load(ledger, WEIGHT * stride + i)
+        store(terms, SLOPE * stride + i, 0.0 - load(terms, SIGN * stride + i) * score)
+        store(terms, CURVATURE * stride + i, odds)
+    for i in range(0, count, lanes(terms)):
+        error, odds = load(terms, SLOPE * stride + i), load(terms, CURVATURE * stride + i)
+        sign, weight = load(terms, SIGN * stride + i), load(terms, WEIGHT * stride + i)
         both = 1.0 / ((1.0 + odds) * (2.0 + odds))  # one division serves for two
         likelier = both * (2.0 + odds)
         loss += weight * (_twice_atanh(both * odds * (1.0 + odds)) + maximum(0.0, error))
         share = weight * likelier
-        store(ledger, SLOPE * stride + i, 0.0 - sign * share * where_positive(error, 1.0, odds))
-        store(ledger, CURVATURE * stride + i, share * likelier * odds)
+        store(terms, SLOPE * stride + i, 0.0 - sign * share * where_positive(error, 1.0, odds))
+        store(terms, CURVATURE * stride + i, share * likelier * odds)
     return float(total(loss))
 
 
@@ -124,23 +124,23 @@ def _twice_atanh(x: Vector) -> Vector:
 
 
 @routine
-def hidden_loss(ledger: Floats, i: int, error: float) -> float:
+def rounding_loss(terms: Floats, i: int, error: float) -> float:
     """What a row would add to the duality gap if its score were wrong by ``error``."""
     if error <= 0.5:
-        return float(ledger[CURVATURE, i] * error * error)
+        return float(terms[CURVATURE, i] * error * error)
     # The curvature here says nothing of the loss so far away.
-    worst = error - ledger[SIGN, i] * ledger[SCORE, i]
-    return float(ledger[WEIGHT, i] * (1 + error) * np.exp(worst))
+    worst = error - terms[SIGN, i] * terms[SCORE, i]
+    return float(terms[WEIGHT, i] * (1 + error) * np.exp(worst))
 
 
 @routine
-def _derivatives(ledger: Floats, count: int) -> tuple[float, float, float, float, float]:
+def _derivatives(terms: Floats, count: int) -> tuple[float, float, float, float, float]:
     """The loss's first derivatives by length and shift, then its three second ones."""
-    stride = ledger.shape[1]
-    by_length = by_shift = twice_length = mixed = twice_shift = splat(ledger, 0.0)
-    for i in range(0, count, lanes(ledger)):
-        move, slope = load(ledger, MOVE * stride + i), load(ledger, SLOPE * stride + i)
-        curvature = load(ledger, CURVATURE * stride + i)
+    stride = terms.shape[1]
+    by_length = by_shift = twice_length = mixed = twice_shift = splat(terms, 0.0)
+    for i in range(0, count, lanes(terms)):
+        move, slope = load(terms, MOVE * stride + i), load(terms, SLOPE * stride + i)
+        curvature = load(terms, CURVATURE * stride + i)
         by_length += slope * move
         by_shift += slope
         twice_length += curvature * move * move
@@ -151,66 +151,69 @@ def _derivatives(ledger: Floats, count: int) -> tuple[float, float, float, float
 
 @routine
 def search(
-    ledger: Floats, count: int, loss: float, rise: float, bend: float, intercept: bool
+    terms: Floats,
+    count: int,
+    loss: float,
+    penalty_slope: float,
+    penalty_curvature: float,
+    intercept: bool,
 ) -> tuple[float, float, float, float]:
-    """Move ``SCORE`` to about the minimum of ``loss + rise * length + bend / 2 * length**2``.
+    """Move ``SCORE`` to about the minimum of the loss plus the penalty's parabola.
 
     ``loss``, ``SLOPE`` and ``CURVATURE`` are those of ``SCORE``, before and after. Returns the
     length, the intercept's shift, the new loss, and a bound on what the intercept has left to gain.
     """
     for i in range(count, padded(count)):
-        ledger[MOVE, i] = 0.0
-    length = shift = by = over = fall = 0.0  # the last trial went `by` and `over` from the best
+        terms[MOVE, i] = 0.0
+    length = shift = by = over = decrease = 0.0  # the last trial went `by` and `over` from the best
     best = first = loss
     for trial in range(_TRIALS):
-        by_length, by_shift, twice_length, mixed, twice_shift = _derivatives(ledger, count)
+        by_length, by_shift, twice_length, mixed, twice_shift = _derivatives(terms, count)
         if not intercept:
             by_shift, mixed, twice_shift = 0.0, 0.0, 1.0
         tried = length + by
-        by_length += rise + bend * tried
-        value = loss + tried * (rise + 0.5 * bend * tried)
+        by_length += penalty_slope + penalty_curvature * tried
+        value = loss + tried * (penalty_slope + 0.5 * penalty_curvature * tried)
         if value <= best + _ROUNDING * first:
             length, shift, best = tried, shift + over, value
-            reduced = twice_length + bend - mixed * mixed / twice_shift
-            pull = mixed * by_shift / twice_shift - by_length
-            by = pull / reduced if reduced > 1e-12 * twice_length else 0.0
+            reduced = twice_length + penalty_curvature - mixed * mixed / twice_shift
+            descent = mixed * by_shift / twice_shift - by_length
+            by = descent / reduced if reduced > 1e-12 * twice_length else 0.0
             over = -(by_shift + mixed * by) / twice_shift
-            fall = -(by_length * by + by_shift * over)
-            enough = fall <= 2 * _SLACK * (first - best) + _ROUNDING * first and trial > 0
+            decrease = -(by_length * by + by_shift * over)
+            enough = decrease <= 2 * _SLACK * (first - best) + _ROUNDING * first and trial > 0
             if (enough or by == 0.0) and abs(by_shift) <= _SETTLED * twice_shift:
-                _move(ledger, count, length, shift, by_shift / twice_shift)
+                _move(terms, count, length, shift, by_shift / twice_shift)
                 return length, shift, loss, by_shift * by_shift / twice_shift
         else:
             # Back to where the two tangents cross, which finds a kink as well as a parabola's dip.
             climb = by_length * by + by_shift * over
-            share = (climb - (value - best)) / (climb + fall)
+            share = (climb - (value - best)) / (climb + decrease)
             share = min(share, 0.5) if share > 1e-12 else 1e-6
-            by, over, fall = by * share, over * share, fall * share
-        loss = evaluate(ledger, count, length + by, shift + over)
-    loss = evaluate(ledger, count, length, shift)
-    _move(ledger, count, length, shift, 0.0)
+            by, over, decrease = by * share, over * share, decrease * share
+        loss = evaluate(terms, count, length + by, shift + over)
+    loss = evaluate(terms, count, length, shift)
+    _move(terms, count, length, shift, 0.0)
     return length, shift, loss, np.inf
 
 
 @routine
-def _move(ledger: Floats, count: int, length: float, shift: float, pending: float) -> None:
-    stride = ledger.shape[1]
-    for i in range(0, count, lanes(ledger)):
-        score = load(ledger, SCORE * stride + i) + length * load(ledger, MOVE * stride + i) + shift
-        store(ledger, SCORE * stride + i, score)
-        residual = load(ledger, SLOPE * stride + i) - pending * load(ledger, CURVATURE * stride + i)
-        store(ledger, RESIDUAL * stride + i, residual)
+def _move(terms: Floats, count: int, length: float, shift: float, pending: float) -> None:
+    stride = terms.shape[1]
+    for i in range(0, count, lanes(terms)):
+        score = load(terms, SCORE * stride + i) + length * load(terms, MOVE * stride + i) + shift
+        store(terms, SCORE * stride + i, score)
+        residual = load(terms, SLOPE * stride + i) - pending * load(terms, CURVATURE * stride + i)
+        store(terms, RESIDUAL * stride + i, residual)
 
 
 @routine
-def settle(
-    ledger: Floats, count: int, offset: float, intercept: bool
-) -> tuple[float, float, float]:
+def settle(terms: Floats, count: int, offset: float, intercept: bool) -> tuple[float, float, float]:
     """Add ``offset`` to new scores, and fit the intercept from there. Returns as ``search``."""
-    stride = ledger.shape[1]
-    for i in range(0, count, lanes(ledger)):
-        store(ledger, SCORE * stride + i, load(ledger, SCORE * stride + i) + offset)
-        store(ledger, MOVE * stride + i, splat(ledger, 0.0))
-    loss = evaluate(ledger, count, 0.0, 0.0)
-    _, shift, loss, slack = search(ledger, count, loss, 0.0, 0.0, intercept)
+    stride = terms.shape[1]
+    for i in range(0, count, lanes(terms)):
+        store(terms, SCORE * stride + i, load(terms, SCORE * stride + i) + offset)
+        store(terms, MOVE * stride + i, splat(terms, 0.0))
+    loss = evaluate(terms, count, 0.0, 0.0)
+    _, shift, loss, slack = search(terms, count, loss, 0.0, 0.0, intercept)
     return offset + shift, loss, slack

@@ -14,8 +14,8 @@ from polytomy.kernels.pairs.routine import by_layout, routine
 from polytomy.kernels.pairs.vectors import GROUP, lanes, load, splat, store_totals
 from polytomy.kernels.simd import element, store
 
-Sparse: TypeAlias = tuple[Floats, Ints, Ints]
-Matrix: TypeAlias = Floats | Sparse
+Csr: TypeAlias = tuple[Floats, Ints, Ints]
+Matrix: TypeAlias = Floats | Csr
 
 
 @routine
@@ -47,7 +47,7 @@ def _dense_products(X: Floats, rows: Ints, count: int, vector: Floats, out: Floa
         store_totals(out, i, (A, B, C, D, E, F, G, H))
 
 
-def _sparse_products(X: Sparse, rows: Ints, count: int, vector: Floats, out: Floats) -> None:
+def _sparse_products(X: Csr, rows: Ints, count: int, vector: Floats, out: Floats) -> None:
     # Unrolled by hand: LLVM would gather vectors, which many processors do slower than this.
     starts = X[2]
     for i in range(count):
@@ -64,7 +64,7 @@ def _sparse_products(X: Sparse, rows: Ints, count: int, vector: Floats, out: Flo
 
 
 @routine
-def _term(X: Sparse, k: Any, vector: Floats) -> Any:
+def _term(X: Csr, k: Any, vector: Floats) -> Any:
     return element(X[0], k) * vector[element(X[1], k)]
 
 
@@ -86,7 +86,7 @@ def _add_dense(X: Floats, rows: Ints, count: int, factors: Floats, out: Floats) 
             store(out, j, load(out, j) + (front + back))
 
 
-def _add_sparse(X: Sparse, rows: Ints, count: int, factors: Floats, out: Floats) -> None:
+def _add_sparse(X: Csr, rows: Ints, count: int, factors: Floats, out: Floats) -> None:
     values, columns, starts = X
     for i in range(count):
         factor = values.dtype.type(factors[i])
@@ -100,9 +100,7 @@ def _gather_dense(X: Floats, row: int, center: Floats, scale: float, tile: Float
         store(tile, at * width + j, (load(X, row * width + j) - load(center, j)) * scale)
 
 
-def _gather_sparse(
-    X: Sparse, row: int, center: Floats, scale: float, tile: Floats, at: int
-) -> None:
+def _gather_sparse(X: Csr, row: int, center: Floats, scale: float, tile: Floats, at: int) -> None:
     values, columns, starts = X
     for j in range(0, tile.shape[1], lanes(tile)):
         store(tile, at * tile.shape[1] + j, load(center, j) * -scale)
@@ -117,7 +115,7 @@ def _dense_terms(X: Floats, row: int, vector: Floats) -> tuple[float, float]:
     return product, size
 
 
-def _sparse_terms(X: Sparse, row: int, vector: Floats) -> tuple[float, float]:
+def _sparse_terms(X: Csr, row: int, vector: Floats) -> tuple[float, float]:
     product = size = 0.0
     for k in range(X[2][row], X[2][row + 1]):
         product, size = product + _term(X, k, vector), size + abs(_term(X, k, vector))

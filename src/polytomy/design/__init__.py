@@ -1,0 +1,1 @@
+"""Design matrices: standardised rows that can multiply, wherever they live."""

@@ -1,0 +1,116 @@
+"""The one place that chooses a solver, and refuses a problem. See docs/architecture.md."""
+
+import numpy as np
+
+from polytomy.arrays import is_sparse, is_tensor, stored_values
+from polytomy.compilation import Family, use_kernels
+from polytomy.fitting.base import Method, Settings, Solver, TrainingSet
+from polytomy.fitting.footprint import StrategyName, check_fit, ovo_bytes, weight_vectors
+from polytomy.models.linear import Link
+
+# Multiplications in a pass, up to which array code ends before kernels would even load.
+SMALL_NEWTON, SMALL_BATCH = 300_000, 500_000
+_WORK_OF_A_PAIR = 5_000  # what the interpreter adds
+_MOST_BASIS_ROWS = 8192
+_WIDEST_BATCHED_REST = 200  # dense columns; beyond them, the classes had better share each pass
+_WIDE_SPARSE = 1024  # columns, beyond which the Hessian of sparse rows is not worth forming
+# Dense rows in a pair: up to which its Gram matrix repays its cost, and the most that one may have.
+_QUICKER_IN_DUAL, _MOST_IN_DUAL = 400, 4096
+_MOST_DENSIFIED = 2_000_000  # values
+_LARGEST_STACKED_HESSIAN, _MOST_STACKED_FOLDS, _FINEST_STACKED_TOL = 2600, 50, 1e-5
+_FEWEST_STACKED_STEPS = 10  # a user who limits the steps tightly gets a fit for each fold
+# The reference code's seconds for a whole fit: for each multiplication of a pass, and each score.
+_SECONDS = {"dense": (2e-8, 1.2e-6), "sparse": (4e-7, 1.2e-6)}
+
+
+def choose_solver(strategy: StrategyName, data: TrainingSet, settings: Settings) -> Solver:
+    """From the shape of the problem, never from the threads. ``settings.solver`` overrides it."""
+    solver = settings.solver or _choose(strategy, data, settings)
+    dual = solver.method == "batched-dual" and dual_is_smaller(data)
+    if not is_tensor(data.X):
+        check_fit(strategy, data.class_sizes, data.X.shape[1], data.non_zeros, dual, settings.lasso)
+    elif strategy == "ovo":  # the rows and the solver's arrays are on the device
+        check_fit(strategy, data.class_sizes, data.X.shape[1], 0, False)
+    return solver
+
+
+def dual_is_smaller(data: TrainingSet) -> bool:
+    """Whether one-vs-one is smaller as coefficients on its rows than as a weight vector a pair."""
+    primal, dual = ovo_bytes(data.class_sizes, data.X.shape[1], data.non_zeros)
+    return dual < primal
+
+
+def newton_is_compiled(data: TrainingSet, settings: Settings) -> bool:
+    """Whether Newton-CG or proximal Newton should run in kernels on these rows, or this block."""
+    if settings.solver is not None:
+        return settings.solver.compiled
+    if is_tensor(data.X) or stored_values(data.X) * data.n_classes <= SMALL_NEWTON:
+        return False
+    family: Family = "newton-sparse" if is_sparse(data.X) else "newton-dense"
+    seconds = _reference_seconds(data, weight_vectors("ovr", data.n_classes))
+    if settings.lasso:  # without coordinate descent, a large working set is far slower
+        family, seconds = "lasso", seconds * (2 + data.X.shape[1] * data.n_classes / 500)
+    return use_kernels(family, seconds, settings.n_fits)
+
+
+def stacks_folds(link: Link, data: TrainingSet, settings: Settings, n_folds: int) -> bool:
+    """Whether the folds of a path should share their passes, in float32, and one Hessian."""
+    coupled = data.n_classes - 1 if link == "softmax" else np.sqrt(data.n_classes)
+    return bool(
+        isinstance(data.X, np.ndarray)
+        and coupled * (data.X.shape[1] + 1) <= _LARGEST_STACKED_HESSIAN
+        and n_folds <= _MOST_STACKED_FOLDS
+        and settings.l1_ratio == 0
+        and settings.tol >= _FINEST_STACKED_TOL
+        and settings.max_iter >= _FEWEST_STACKED_STEPS
+        and data.weights.all()
+        and newton_is_compiled(data, settings)
+    )
+
+
+def _choose(strategy: StrategyName, data: TrainingSet, settings: Settings) -> Solver:
+    if strategy != "softmax" and (batched := _batched(strategy, data, settings)):
+        return Solver(batched, compiled=True)
+    (n, p), K, sparse = data.X.shape, data.n_classes, is_sparse(data.X)
+    dense_enough = not sparse or n * p <= _MOST_DENSIFIED
+    if strategy == "ovo":
+        tall = is_tensor(data.X) or (p <= 2 * n / K and dense_enough)
+        paired = tall and not settings.lasso and (K > 2 or is_tensor(data.X))
+        return Solver("paired-newton-cg" if paired else "pair-by-pair", compiled=False)
+    method: Method = "newton-cg"
+    if settings.lasso:
+        method = "proximal-newton"
+    elif settings.penalised and n < p and n <= _MOST_BASIS_ROWS and dense_enough:
+        method = "row-basis" if not is_tensor(data.X) else method
+    return Solver(method, newton_is_compiled(data, settings))
+
+
+def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> Method | None:
+    """The compiled solver for many binary problems, if it suits. One problem shares its threads."""
+    (n, p), K, sparse = data.X.shape, data.n_classes, is_sparse(data.X)
+    problems, visits = weight_vectors(strategy, K), K - (strategy == "ovo")
+    small = visits * stored_values(data.X) + problems * _WORK_OF_A_PAIR < SMALL_BATCH
+    if small or K == 2 or settings.lasso or is_tensor(data.X):
+        return None
+    if strategy == "ovr":
+        if not settings.penalised or not (sparse or p <= _WIDEST_BATCHED_REST):
+            return None
+        dual = sparse and p > _WIDE_SPARSE and n <= 2 * p
+    elif sparse:
+        dual = dual_is_smaller(data) or (p > _WIDE_SPARSE and n / K <= p)
+    else:
+        quicker = dual_is_smaller(data) or 2 * n / K <= min(p, _QUICKER_IN_DUAL)
+        dual = quicker and np.sort(data.class_sizes)[-2:].sum() <= _MOST_IN_DUAL
+    dual = dual and settings.penalised
+    family: Family = "dual" if dual else "primal-sparse" if sparse else "primal-dense"
+    seconds = _reference_seconds(data, visits)
+    if strategy == "ovo":
+        seconds += problems * (0.02 if dual or sparse else 2e-9 * p**3)
+    if not use_kernels(family, seconds, settings.n_fits):
+        return None
+    return "batched-dual" if dual else "batched-primal"
+
+
+def _reference_seconds(data: TrainingSet, scores_a_row: int) -> float:
+    by_value, by_score = _SECONDS["sparse" if is_sparse(data.X) else "dense"]
+    return scores_a_row * (by_value * stored_values(data.X) + by_score * len(data.codes))

@@ -1,0 +1,250 @@
+"""Choose C by cross-validation along a warm-started path."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from polytomy.arrays import Floats, is_tensor
+from polytomy.errors import DataWarning, require_choice
+from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
+from polytomy.fitting.choose_solver import stacks_folds
+from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
+from polytomy.fitting.cv_path.c_range import CRange, c_range
+from polytomy.fitting.cv_path.trials import Fold, Trial, usable_folds
+from polytomy.fitting.cv_path.warm_starts import blend, forecast, portable
+from polytomy.fitting.folds import Folds
+from polytomy.fitting.memory import require_memory
+from polytomy.models import metrics
+from polytomy.models.base import CPath, Model
+from polytomy.models.linear import Link
+from polytomy.progress import no_progress
+from polytomy.threads import single_threaded_blas, thread_map
+
+if TYPE_CHECKING:
+    from polytomy.fitting.cv_path.stack import Stack
+
+SCORINGS = ("log_loss", "brier", "accuracy", "balanced_accuracy")
+
+# A change in a mean score below this is no reason to try another value.
+_NEGLIGIBLE = 1e-4
+# A log loss this many times the best shows overfitting that no further column will repair.
+_HOPELESS = 1.5
+# A score worse than the best by this share of it has clearly passed the optimum.
+_CLEARLY_WORSE = 0.01
+_MOST_VALUES = 60
+_RANGE_ARRAYS = 3  # of the size of the coefficients
+# A fold's fit only has to give a score, so it stops at this many times the final fit's tol.
+_FOLD_SLACK = 100
+_LOOSEST_TOL = 1e-2
+_WARM_SHARE = 0.2  # of a cold fit's time, that one from a warm start takes
+# The progress bar gives the search this share, and the final fit the rest.
+_SEARCH_SHARE = 0.9
+
+_Outcome = tuple[Model, Trial]
+
+
+def choose_C(
+    strategy: Strategy,
+    data: TrainingSet,
+    settings: Settings,
+    folds: Folds,
+    *,
+    scoring: str = "log_loss",
+    one_se: bool = False,
+    link: Link | None = None,
+) -> tuple[Fit, float, CPath]:
+    """Find the C with the best mean score on ``folds``, and fit all rows with it.
+
+    All folds climb the values of ``c_range`` together, each fit starting from those before it.
+    The path widens at either end for as long as the value to be chosen lies there and the score
+    still moves. Scores are weighted as the rows are.
+
+    Parameters
+    ----------
+    scoring : str
+        One of ``SCORINGS``. Ties go to the better log loss, then to the smaller C.
+    one_se : bool
+        Take the smallest C whose mean score is within one standard error of the best.
+    link : str, optional
+        That of the strategy's model, if it is a ``LinearModel``, whose folds can share passes.
+    """
+    require_choice("scoring", scoring, SCORINGS)
+    if is_table_of_counts(data.X, data.codes, data.weights):
+        caution = f"C='cv' may choose too small a C. {COUNTS_CAUTION}"
+        warnings.warn(caution, DataWarning, stacklevel=4)
+    # One large index makes a tiny sparse matrix need gigabytes, even for the range of C.
+    needed = _RANGE_ARRAYS * 8 * data.X.shape[1] * (data.n_classes + 2)
+    require_memory(needed, f"Choosing C for {data.X.shape[1]:,} features", "Use fewer features.")
+    with single_threaded_blas():
+        grid = c_range(data, settings)
+        path = _Path(settings, usable_folds(strategy, data, folds), grid, scoring, one_se, link)
+        path.climb()
+        path.descend()
+    C, record, start = grid.value(path.indices[path.chosen()]), path.record(), path.final_start()
+    del path  # the folds' copies of the rows
+
+    def progress(share: float) -> None:
+        settings.progress(_SEARCH_SHARE + share * (1 - _SEARCH_SHARE))
+
+    final = replace(settings, C=C, progress=progress)
+    return fit_present_classes(strategy, data, final, start), C, record
+
+
+@dataclass(eq=False)
+class _Path:
+    """The trials so far, and the models that the next ones start from."""
+
+    settings: Settings
+    folds: list[Fold]
+    grid: CRange
+    scoring: str
+    one_se: bool
+    link: Link | None
+    trials: dict[int, list[Trial]] = field(default_factory=dict)
+    _models: dict[int, list[Model]] = field(default_factory=dict)
+    _stack: "Stack | None" = None
+
+    @property
+    def indices(self) -> list[int]:
+        return sorted(self.trials)
+
+    def climb(self) -> None:
+        """Go up through the range, and on until the best lies behind."""
+        index = self.grid.indices.start
+        while len(self.trials) < _MOST_VALUES:
+            self._try(index, self.indices[-2:])
+            log_loss = self._table("log_loss").mean(axis=0)
+            covered = index >= self.grid.indices[-1] or log_loss[-1] > _HOPELESS * log_loss.min()
+            if covered and _has_passed(log_loss) and _has_passed(self._costs().mean(axis=0)):
+                break
+            index += 1 if covered else self.grid.indices.step
+        self._fill_gaps()
+
+    def descend(self) -> None:
+        """Go down while the lowest value would be chosen, until the model is as good as empty."""
+        while self.chosen() == 0 and len(self.trials) < _MOST_VALUES:
+            self._try(self.indices[0] - 1, self.indices[:1])
+            lowest, above = self._table("log_loss").mean(axis=0)[:2]
+            if abs(lowest - above) < _NEGLIGIBLE:
+                break
+
+    def chosen(self) -> int:
+        """The place in ``indices`` of the value to use."""
+        costs, best = self._costs(), self._best()
+        if not self.one_se or len(costs) < 2:
+            return best
+        error = costs[:, best].std(ddof=1) / np.sqrt(len(costs))
+        means = costs.mean(axis=0)
+        return int(np.argmax(means <= means[best] + error))
+
+    def record(self) -> CPath:
+        Cs = np.array([self.grid.value(index) for index in self.indices])
+        return CPath(Cs, self._table("score"), self.scoring, self._table("converged") > 0)
+
+    def final_start(self) -> Model | None:
+        """A start for all rows. The mean of the folds' best models cancels most of their noise."""
+        data, best = self.folds[0].data, self.indices[self._best()]
+        n_classes = np.count_nonzero(data.class_totals)
+        whole = [i for i, fold in enumerate(self.folds) if fold.present.sum() == n_classes]
+        if not whole or self.settings.l1_ratio > 0:
+            return portable(self._models[best][whole[0]]) if whole else None
+        # More rows weigh against the penalty as a larger C does.
+        growth = np.count_nonzero(data.weights) / len(self.folds[0].train)
+        known = [index for index in (best, best + 1) if index in self._models]
+        shares = forecast(known, best + min(self.grid.per_decade * np.log10(growth), 1))
+        models = [self._models[index][i] for index in known for i in whole]
+        return portable(blend(models, np.repeat(shares, len(whole)) / len(whole)))
+
+    def _fill_gaps(self) -> None:
+        """A wide range is crossed in long strides, so the best value may lack its neighbours."""
+        while len(self.trials) < _MOST_VALUES:
+            best = self.indices[self._best()]
+            inside = range(self.indices[0], self.indices[-1])
+            gaps = [r for r in (best - 1, best + 1) if r in inside and r not in self.trials]
+            if not gaps:
+                return
+            self._try(gaps[0], [best])
+
+    def _best(self) -> int:
+        # Rounding keeps the order of a sum from breaking a tie.
+        costs, log_loss = self._costs().mean(axis=0), self._table("log_loss").mean(axis=0)
+        return int(np.lexsort((log_loss, costs.round(12)))[0])
+
+    def _table(self, name: str) -> Floats:
+        """One of the trials' fields, of shape (folds, indices)."""
+        return np.array([[getattr(t, name) for t in self.trials[r]] for r in self.indices], float).T
+
+    def _costs(self) -> Floats:
+        return self._table("score") * (-1.0 if self.scoring in metrics.HIGHER_IS_BETTER else 1.0)
+
+    def _try(self, index: int, after: list[int]) -> None:
+        """Fit every fold at ``index``, starting from its models at the indices in ``after``."""
+        known = [earlier for earlier in after if earlier in self._models]
+        tol = max(self.settings.tol, min(_FOLD_SLACK * self.settings.tol, _LOOSEST_TOL))
+        settings = replace(self.settings, C=self.grid.value(index), tol=tol, progress=no_progress)
+        settings = replace(settings, n_fits=_WARM_SHARE * len(self.folds) * len(self.grid.indices))
+        outcomes = self._fit_stacked(settings, index, known)
+        self._keep(index, outcomes or self._fit_folds(settings, index, known))
+        expected = max(len(self.grid.indices), 8)
+        self.settings.progress(_SEARCH_SHARE * float(np.tanh(len(self.trials) / expected)))
+
+    def _fit_stacked(self, settings: Settings, index: int, known: list[int]) -> list[_Outcome]:
+        """Nothing if the folds cannot be stacked. After one failure that is not tried again."""
+        folds = self.folds
+        if self.link is None or not all(fold.present.all() for fold in folds):
+            return []
+        if not stacks_folds(self.link, folds[0].data, settings, len(folds)):
+            return []
+        from polytomy.fitting.cv_path.stack import Stack
+
+        self._stack = self._stack or Stack(folds, self.link)
+        starts = [self._start(fold, index, known, None) for fold in range(len(folds))]
+        if (models := self._stack.fit(settings, starts)) is None:
+            self._stack = self.link = None
+            return []
+        pairs = zip(folds, models, strict=True)
+        return [(model, fold.judge(Fit(model, None), self.scoring)) for fold, model in pairs]
+
+    def _fit_folds(self, settings: Settings, index: int, known: list[int]) -> list[_Outcome]:
+        # torch has threads of its own, and a caller's CUDA stream holds for one thread only.
+        in_threads = self.folds[0].is_small and not is_tensor(self.folds[0].data.X)
+        side_by_side = min(settings.threads, max(len(self.folds) - 1, 1)) if in_threads else 1
+        own = replace(settings, threads=settings.threads // side_by_side)
+        pilot = self.folds[0].trial(settings, self._start(0, index, known, None), self.scoring)
+
+        def follow(fold: int) -> _Outcome:
+            start = self._start(fold, index, known, pilot[0])
+            return self.folds[fold].trial(own, start, self.scoring)
+
+        return [pilot, *thread_map(follow, range(1, len(self.folds)), side_by_side)]
+
+    def _start(self, fold: int, index: int, known: list[int], pilot: Model | None) -> Model | None:
+        """A fold goes on as it was going, and is corrected as the first fold had to be."""
+        if not np.array_equal(self.folds[fold].present, self.folds[0].present):
+            pilot = None
+        if not known:
+            return portable(pilot)
+        own = [self._models[earlier][fold] for earlier in known]
+        if self.settings.l1_ratio > 0:  # arithmetic on coefficients would spoil their zeros
+            return own[-1]
+        shares = forecast(known, index)
+        if pilot is None:
+            return blend(own, shares)
+        first = [self._models[earlier][0] for earlier in known]
+        return blend([pilot, *first, *own], [1.0, *(-share for share in shares), *shares])
+
+    def _keep(self, index: int, outcomes: list[_Outcome]) -> None:
+        self._models[index] = [model for model, _ in outcomes]
+        self.trials[index] = [trial for _, trial in outcomes]
+        best = self.indices[self._best()]
+        needed = {self.indices[0], best, best + 1, *self.indices[-2:]}
+        self._models = {known: models for known, models in self._models.items() if known in needed}
+
+
+def _has_passed(costs: Floats) -> bool:
+    """Whether the last value is clearly worse than the best, or the last two gained nothing."""
+    if costs[-1] - costs.min() > max(_CLEARLY_WORSE * abs(costs.min()), _NEGLIGIBLE):
+        return True
+    return len(costs) > 2 and bool(costs[-2:].min() > costs[:-2].min() - _NEGLIGIBLE)

@@ -1,1 +1,0 @@
-"""Blocks of rows that can multiply, wherever they live."""

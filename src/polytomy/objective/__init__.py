@@ -1,1 +1,0 @@
-"""Losses and penalties, and what a solver needs to know of their sum."""
