@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     )
     from polytomy.estimators.calibrated import CalibratedClassifier
     from polytomy.estimators.conformal import ConformalClassifier
+    from polytomy.estimators.decision import DecisionClassifier
     from polytomy.estimators.explain import explain
     from polytomy.estimators.export import to_onnx, to_torch
     from polytomy.estimators.one_vs_one import OvOClassifier
@@ -37,6 +38,7 @@ _HOMES = {
     "ConformalClassifier": "estimators.conformal",
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
+    "DecisionClassifier": "estimators.decision",
     "InputError": "errors",
     "OvOClassifier": "estimators.one_vs_one",
     "OvRClassifier": "estimators.one_vs_rest",
@@ -61,6 +63,7 @@ __all__ = [
     "ConformalClassifier",
     "ConvergenceWarning",
     "DataWarning",
+    "DecisionClassifier",
     "InputError",
     "OvOClassifier",
     "OvRClassifier",

@@ -95,3 +95,39 @@ def test_weights_groups_tuning_and_saving_combine(plain, method, tmp_path):
 @pytest.mark.parametrize("wrapper", ["CalibratedClassifier", "ConformalClassifier"])
 def test_scikit_learns_checks(wrapper):
     check_estimator(getattr(pt, wrapper)(cv=2))
+
+
+def adaptive_scores(proba, penalty):
+    """For each class, the probabilities of the likelier ones, each with the penalty."""
+    return np.array([[(row[row > p] + penalty).sum() for p in row] for row in proba])
+
+
+@pytest.mark.parametrize(("method", "penalty"), [("aps", 0.0), ("raps", 0.2)])
+def test_adaptive_sets_follow_their_definition(method, penalty):
+    rng = np.random.default_rng(3)
+    inner, (X, y), (new, _) = GaussianNB().fit(*draw(rng, 200)), draw(rng, 99), draw(rng, 500)
+    model = pt.ConformalClassifier(inner, 0.95, method=method, rank_penalty=0.2, cv="prefit")
+    bound = np.sort(adaptive_scores(inner.predict_proba(X), penalty)[np.arange(99), y])[94]
+    np.testing.assert_allclose(model.fit(X, y).thresholds_, bound)
+    sets = model.predict_set(new)
+    np.testing.assert_array_equal(sets, adaptive_scores(inner.predict_proba(new), penalty) <= bound)
+    assert len(set(sets.sum(axis=1))) > 1
+
+
+@pytest.mark.parametrize("method", ["aps", "raps"])
+def test_adaptive_sets_keep_the_guarantee(method):
+    rng = np.random.default_rng(4)
+    inner = pt.SoftmaxClassifier().fit(*draw(rng, 200))
+    model = pt.ConformalClassifier(inner, 0.95, method=method, cv="prefit")
+    rates = [covered(model.fit(*draw(rng, 99)), *draw(rng, 200)).mean() for _ in range(200)]
+    assert np.mean(rates) == pytest.approx(0.95, abs=3 * np.std(rates) / np.sqrt(200))
+
+
+def test_sets_that_are_never_empty():
+    X, y = draw(np.random.default_rng(5), 400)
+    usual = pt.ConformalClassifier(coverage=0.5).fit(X, y).predict_set(X)
+    model = pt.ConformalClassifier(coverage=0.5, allow_empty=False).fit(X, y)
+    empty = ~usual.any(axis=1)
+    assert empty.any()
+    np.testing.assert_array_equal(model.predict_set(X)[~empty], usual[~empty])
+    np.testing.assert_array_equal(model.predict_set(X)[empty], np.eye(3)[model.predict(X[empty])])

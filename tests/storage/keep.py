@@ -41,6 +41,7 @@ FITTED = {
     "libsvm-lasso": "--C 1 --l1-ratio 1",
 }
 FROM_ZOO = ("binary", "softmax-fortran", "ovo-span", "ovo-span-sparse", "ovo-hastie", "vote-absent")
+FROM_ZOO += ("abstaining-sets", "never-empty")
 LABELS = (
     *(
         "서울",

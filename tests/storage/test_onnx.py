@@ -44,13 +44,17 @@ def test_every_model_answers_as_we_do(name):
         else:
             assert_allclose(found["probabilities"], model.predict_proba(X), rtol=0, atol=1e-9)
         assert_array_equal(found["label"], model.predict(X))
-        if name == "conformal":
+        if hasattr(model, "predict_set"):
             assert_array_equal(found["set"], model.predict_set(X))
+        if getattr(model, "min_confidence", None):
+            assert_array_equal(found["abstain"], model.abstains(X))
     X = zoo.rows(3)
     X[1, 2], X[2, 0] = np.nan, np.inf
     for output, values in outputs(runtime, {"X": X}).items():
         if output != "label":
-            assert_array_equal(values[1:], {"votes": -1, "set": False}.get(output, np.nan))
+            assert_array_equal(
+                values[1:], {"votes": -1, "set": False, "abstain": True}.get(output, np.nan)
+            )
             assert_allclose(values[:1], outputs(runtime, {"X": X[:1]})[output], atol=1e-9)
 
 

@@ -26,6 +26,22 @@ def test_probabilities_are_ours_and_gradients_are_finite(name):
 
 
 @pytest.mark.parametrize("name", SMOOTH)
+def test_it_decides_as_we_do(name):
+    model, X = zoo.classifier(name), zoo.rows(60)
+    for module in (pt.to_torch(model), pt.to_torch(model).float()):
+        rows = torch.tensor(X).reshape(3, 20, -1)
+        assert_array_equal(model.classes_[module.predict(rows).ravel()], model.predict(X))
+        abstains = model.abstains(X) if hasattr(model, "abstains") else np.zeros(60, dtype=bool)
+        assert_array_equal(module.abstains(rows), abstains.reshape(3, 20))
+        if hasattr(model, "predict_set"):
+            assert_array_equal(module.predict_set(rows[0, 0]), model.predict_set(X)[0])
+            assert_array_equal(module.predict_set(rows), model.predict_set(X).reshape(3, 20, -1))
+        else:
+            with pytest.raises(pt.InputError, match="gives no sets"):
+                module.predict_set(rows)
+
+
+@pytest.mark.parametrize("name", SMOOTH)
 def test_the_gradient_is_the_slope_of_predict_proba(name):
     model, X, direction = zoo.classifier(name), zoo.rows(8), zoo.rows(8, seed=2)
     mix = np.cos(np.arange(len(model.classes_)))

@@ -8,7 +8,8 @@ from scipy import sparse
 import polytomy as pt
 from polytomy.models.base import Convergence, CPath, Fitted
 from polytomy.models.calibrated import CalibratedModel, Isotonic, Sigmoids, Temperature
-from polytomy.models.conformal import ConformalModel
+from polytomy.models.conformal import ConformalModel, SetRule
+from polytomy.models.decision import DecisionModel, DecisionRule
 from polytomy.models.layers import layers, only_votes
 from polytomy.models.linear import LinearModel
 from polytomy.models.pairwise import OneVsOneModel, PairPlatt
@@ -82,6 +83,19 @@ def _models():
         "conformal": ConformalModel(
             CalibratedModel(linear(4), Temperature(0.6)), np.log([0.1, 0.2, 0.3, 0.05]), 0.9
         ),
+        "never-empty": ConformalModel(
+            linear(4), np.log([0.8, 0.3, 0.9, 0.6]), 0.9, SetRule(allow_empty=False)
+        ),
+        "aps": ConformalModel(linear(5, "ovr"), np.full(5, 0.2), 0.9, SetRule("aps")),
+        "raps-absent": ConformalModel(
+            linear(4), np.array([-0.1, 1.0, 0.1, 0.0]), 0.9, SetRule("raps", 0.1)
+        ).widened(gap),
+        "costs": DecisionModel(pairs(4), DecisionRule(rng.integers(9, size=(4, 4)) / 2)),
+        "costs-absent": DecisionModel(linear(4), DecisionRule(draw(4, 4))).widened(gap),
+        "abstaining-sets": DecisionModel(
+            ConformalModel(linear(3), np.full(3, 0.1), 0.9, SetRule("raps", 0.01)),
+            DecisionRule(1 - np.eye(3) + np.tri(3, k=-1), 0.7),
+        ),
     }
 
 
@@ -90,6 +104,8 @@ VOTERS = [name for name, model in MODELS.items() if only_votes(layers(model)[-1]
 
 
 def _unfitted(model):
+    if isinstance(model, DecisionModel):
+        return pt.DecisionClassifier(_unfitted(model.base), **vars(model.rule))
     if isinstance(model, ConformalModel):
         return pt.ConformalClassifier(_unfitted(model.base))
     if isinstance(model, CalibratedModel):

@@ -5,14 +5,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from polytomy.arrays import Array, Bools, Features, Floats, to_numpy
+from polytomy.arrays import Array, Bools, Features, Floats, Ints, to_numpy
 from polytomy.cli.options import column_names
 from polytomy.cli.scoring import Decision, Scorer
 from polytomy.errors import InputError
 from polytomy.io.names import quote
 from polytomy.io.table import Table
+from polytomy.models.decision import decision_rule
 from polytomy.models.layers import layers
 from polytomy.pairwise.votes import Diagnosis
+from polytomy.preprocessing.unknown_text import without_known_words
 
 
 class Answers:
@@ -24,10 +26,12 @@ class Answers:
         keep: Sequence[str] | None,
         top: int | None,
         diagnose: bool,
+        reasons: int | None,
         *,
         labels_as_text: bool,
     ) -> None:
         self._scorer, self._keep, self._top = scorer, keep, top
+        self._reasons, self._rule = reasons, decision_rule(scorer.model)
         self._pairs = layers(scorer.model)[-1] if diagnose else None
         if diagnose and not hasattr(self._pairs, "diagnose"):
             raise InputError("--diagnose needs a one-vs-one model. Fit with --strategy ovo.")
@@ -42,6 +46,12 @@ class Answers:
         kept = [table.frame[name] for name in names]
         for rows, X in self._scorer.blocks(table, aside=names):
             columns = self._columns(X, self._scorer.decide(X, table, rows))
+            if (
+                self._reasons
+                or self._rule.costs is not None
+                or self._rule.min_confidence is not None
+            ):
+                columns |= self._unknown_text(X)
             for column in kept:
                 if column.name in columns:
                     raise InputError(
@@ -58,6 +68,11 @@ class Answers:
             columns |= {f"{self._measure}_{name}": pl.Series(value) for name, value in by_class}
         else:
             columns |= self._best(values, ranking, self._top)
+        if self._rule.costs is not None:
+            expected = self._rule.expected_costs(values)[np.arange(len(values)), predicted]
+            columns["expected_cost"] = pl.Series(expected)
+        if self._rule.min_confidence is not None:
+            columns["abstain"] = pl.Series(self._rule.abstains(values))
         if (sets := self._scorer.sets(X)) is not None:
             columns |= {"set": self._lists(sets), "set_size": pl.Series(sets.sum(axis=1))}
         if self._pairs is not None:
@@ -68,7 +83,29 @@ class Answers:
                 "top_cycle": self._lists(diagnosis.top_cycle),
                 "disagreement": pl.Series(diagnosis.disagreement),
             }
+        if self._reasons:
+            columns |= self._why(X, predicted, self._reasons)
         return columns
+
+    def _why(self, X: Features, predicted: Ints, count: int) -> dict[str, pl.Series]:
+        explainer = self._scorer.explainer
+        why = explainer.explain(X, predicted)
+        columns = {
+            "rival": self._labels.gather(why._second),
+            "log_odds": pl.Series(why.log_odds),
+            "base": pl.Series(why.base),
+        }
+        names = pl.Series([*explainer.inputs.names, None], dtype=pl.String)
+        inputs, values = why._strongest(count)
+        for place, (which, value) in enumerate(zip(inputs.T, values.T, strict=True), 1):
+            columns[f"reason{place}"] = names.gather(which % len(names))
+            columns[f"reason{place}_contribution"] = pl.Series(value, nan_to_null=True)
+        return columns
+
+    def _unknown_text(self, X: Features) -> dict[str, pl.Series]:
+        encoding = self._scorer.saved.encoding
+        found = None if encoding is None else without_known_words(encoding, X)
+        return {} if found is None else {"no_known_word": pl.Series(found)}
 
     def _best(self, values: Array, ranking: Floats, top: int) -> dict[str, pl.Series]:
         order = np.argsort(-ranking, axis=1, kind="stable")[:, :top]

@@ -8,6 +8,7 @@ from polytomy.io.names import counted, listing
 from polytomy.models.base import CPath
 from polytomy.models.calibrated import CalibratedModel
 from polytomy.models.conformal import ConformalModel
+from polytomy.models.decision import DecisionModel
 from polytomy.models.layers import layers
 from polytomy.models.linear import LinearModel
 from polytomy.report.text import format_table
@@ -38,6 +39,12 @@ def _structure(model: Any) -> dict[str, Any]:
     for layer in layers(model):
         if isinstance(layer, ConformalModel):
             found["coverage"] = layer.coverage
+            found |= {
+                "set_method": layer.set_rule.method,
+                "allow_empty": layer.set_rule.allow_empty,
+            }
+        elif isinstance(layer, DecisionModel):
+            found |= {"costs": layer.rule.costs, "min_confidence": layer.rule.min_confidence}
         elif isinstance(layer, CalibratedModel):
             found["calibrate"] = _CALIBRATORS[type(layer.calibrator).__name__]
         elif isinstance(layer, LinearModel):
@@ -101,6 +108,12 @@ def _method(figures: dict[str, Any]) -> str:
         parts.append(f"calibrated by {figures['calibrate']}")
     if figures["coverage"]:
         parts.append(f"sets with {100 * figures['coverage']:g}% coverage")
+        parts += [f"by {figures['set_method'].upper()}"] * (figures["set_method"] != "lac")
+        parts += ["never empty"] * (not figures["allow_empty"])
+    if figures.get("costs") is not None:
+        parts.append("predicts the class of least expected cost")
+    if figures.get("min_confidence") is not None:
+        parts.append(f"abstains below {100 * figures['min_confidence']:g}% confidence")
     return ", ".join(parts)
 
 

@@ -46,7 +46,7 @@ def fit(
     from polytomy.io.folders import is_folder
     from polytomy.storage.model_file import write_model
 
-    check_model_output(output, data, reading.labels)
+    check_model_output(output, data, reading.labels, method.costs)
     if large.given or is_folder(data):
         from polytomy.cli.large_fit import fit_large
 
@@ -97,7 +97,6 @@ def _fit_in_memory(
     X = on_device(X, method.device)
     with waiting("Fitting on each fold", show=method.wrapped):
         classifier.fit(X, y, sample_weight=weights, groups=training.groups)
-    if not method.wrapped:
-        classifier.set_params(verbose=False)  # the bar was for this run only
+    classifier = method.finish(classifier)
     rows = {"rows": len(training.y), "rows_without_target": training.n_unlabelled}
     return saved_model(classifier, encoding, training), rows

@@ -32,6 +32,8 @@ def inspect(
     sections = [format_table(None, overview(figures), "<")]
     if figures["columns"]:
         sections.append(column_table(figures["columns"]))
+    if figures.get("costs") is not None:
+        sections.append(_cost_table(figures["classes"], figures["costs"]))
     if figures["settings"]:
         sections.append(format_table(("Setting", "Value"), figures["settings"].items(), "<"))
     if path := figures["path"]:
@@ -58,6 +60,13 @@ def _strongest(saved: "SavedModel", top: int) -> list[dict[str, Any]]:
         ]
         strongest.append({"class": label, "features": features})
     return strongest
+
+
+def _cost_table(classes: list[Any], costs: Any) -> str:
+    rows = [
+        (true, *(f"{cost:g}" for cost in row)) for true, row in zip(classes, costs, strict=True)
+    ]
+    return format_table(("Cost if true (down), predicted (across)", *classes), rows)
 
 
 def _path_table(path: dict[str, Any], chosen: float) -> str:

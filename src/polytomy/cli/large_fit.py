@@ -82,9 +82,7 @@ def fit_large(
                 blocks = LocalBlocks(loaders, spool, memory, threads).kept()
             else:  # a worker also holds its blocks
                 blocks = ClusterBlocks.of(client, encode, parts, memory // 2)
-        classifier.fit(LabelledBlocks(blocks), None)
-    if not method.wrapped:
-        classifier.set_params(verbose=False)
+        classifier = method.finish(classifier.fit(LabelledBlocks(blocks), None))
     rows = {"rows": n_rows, "rows_without_target": sum(staged.sizes) - n_rows}
     saved = saved_from_table(classifier, encoding, overrides, labelling.target)
     return with_layout(saved, reading.options()), rows

@@ -21,6 +21,7 @@ COMMANDS = (
     "fit",
     "predict",
     "evaluate",
+    "explain",
     "inspect",
     "export",
     "compare",

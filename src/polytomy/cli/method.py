@@ -4,14 +4,17 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import polytomy
+from polytomy.cli.decisions import Costs, MinConfidence, read_costs
 from polytomy.cli.options import Device, option
 from polytomy.errors import InputError
 
 if TYPE_CHECKING:
     from polytomy.arrays import Labels
+    from polytomy.preprocessing.cost_table import LabelledCosts
 
 _MODEL, _FOLDS, _PAIRS = "Model", "Cross-validation", "One-vs-one"
 _DOUBT = "Calibration and prediction sets"
@@ -28,7 +31,10 @@ _RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
     "cv": (lambda folds: folds >= 2, "2 or more"),
     "random_state": (lambda seed: 0 <= seed < 2**32, "from 0 to 4294967295"),
     "coverage": (lambda share: 0 < share < 1, "above 0 and below 1"),
+    "rank_penalty": (lambda penalty: 0 <= penalty < math.inf, "0 or more"),
+    "min_confidence": (lambda least: 0 <= least <= 1, "from 0 to 1"),
 }
+_SET_OPTIONS = ("per_class", "set_method", "rank_penalty", "never_empty")
 
 
 @dataclass(frozen=True)
@@ -98,6 +104,19 @@ class Method:
     per_class: Annotated[
         bool, option(_DOUBT, "Hold the coverage within each class.", "--per-class")
     ] = False
+    set_method: Annotated[
+        Literal["lac", "aps", "raps"] | None,
+        option(_DOUBT, "lac (smallest, the default), or adaptive: aps or raps.", metavar="NAME"),
+    ] = None
+    rank_penalty: Annotated[
+        float | None, option(_DOUBT, "For raps: the cost of a further class (0.01).", metavar="R")
+    ] = None
+    never_empty: Annotated[
+        bool, option(_DOUBT, "An empty set gets the likeliest class.", "--never-empty")
+    ] = False
+
+    costs: Costs = None
+    min_confidence: MinConfidence = None
 
     def __post_init__(self) -> None:
         """Refuse, before any file is read, an option that would have no effect."""
@@ -109,9 +128,10 @@ class Method:
             (("grouped",), bool(self.l1_ratio), "an --l1-ratio above 0"),
             (("scoring", "one_se"), chooses_c, "--C cv"),
             (("cv", "groups"), self.uses_folds, "--C cv, --platt, --calibrate or --coverage"),
-            (("per_class",), self.coverage is not None, "--coverage"),
+            (_SET_OPTIONS, self.coverage is not None, "--coverage"),
+            (("rank_penalty",), self.set_method == "raps", "--set-method raps"),
             (
-                ("coverage",),
+                ("coverage", "costs", "min_confidence"),
                 self.rule != "vote" or bool(self.calibrate),
                 "probabilities, not votes",
             ),
@@ -144,9 +164,23 @@ class Method:
         return value
 
     def build(self, y: "Labels") -> Any:
-        """The unfitted classifier. ``y`` holds the labels that --class-weight may name."""
+        """The unfitted classifier. ``y`` holds the labels that --class-weight and --costs name."""
+        if self._costs is not None:  # before the fit, and not after it
+            import numpy as np
+
+            from polytomy.preprocessing.cost_table import cost_matrix
+
+            cost_matrix(self._costs, np.unique(y))
         given = self._given()
-        own = ("strategy", "device", "groups", "calibrate", "coverage", "per_class")
+        own: tuple[str, ...] = (
+            "strategy",
+            "device",
+            "groups",
+            "calibrate",
+            "coverage",
+            *_SET_OPTIONS,
+        )
+        own += ("costs", "min_confidence")
         params = {name: value for name, value in given.items() if name not in own}
         params |= {
             "C": self.inverse_penalty,
@@ -159,10 +193,22 @@ class Method:
         if self.calibrate:
             classifier = polytomy.CalibratedClassifier(classifier, self.calibrate, **folds)
         if self.coverage is not None:
-            classifier = polytomy.ConformalClassifier(
-                classifier, self.coverage, per_class=self.per_class, **folds
-            )
+            sets = {k: v for k, v in given.items() if k in ("per_class", "rank_penalty")}
+            sets = dict(sets, method=self.set_method or "lac", allow_empty=not self.never_empty)
+            classifier = polytomy.ConformalClassifier(classifier, self.coverage, **sets, **folds)
         return classifier
+
+    def finish(self, classifier: Any) -> Any:
+        """The fitted ``classifier`` as it is saved: without this run's bar, and with any rule."""
+        if not self.wrapped:
+            classifier.set_params(verbose=False)
+        if self.costs is None and self.min_confidence is None:
+            return classifier
+        return polytomy.DecisionClassifier(classifier, self._costs, self.min_confidence)
+
+    @cached_property
+    def _costs(self) -> "LabelledCosts | None":
+        return None if self.costs is None else read_costs(self.costs)
 
     def _given(self) -> dict[str, Any]:
         return {k: v for k, v in asdict(self).items() if v is not None and v is not False}

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from polytomy.cli.decisions import Costs, MinConfidence
 from polytomy.cli.options import (
     Cutoff,
     Data,
@@ -32,6 +33,11 @@ def predict(
     top: Annotated[
         int | None, typer.Option(min=1, metavar="K", help="Give the K best classes, not all.")
     ] = None,
+    explain: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Add each row's N strongest reasons.")
+    ] = None,
+    costs: Costs = None,
+    min_confidence: MinConfidence = None,
     cutoff: Cutoff = None,
     device: Device = None,
     diagnose: Annotated[
@@ -53,10 +59,11 @@ def predict(
 
     output = None if str(output) == "-" else output
     if output is not None:
-        check_output(output, model, data, reading.labels)
+        check_output(output, model, data, reading.labels, costs)
     form = writers.output_format(output, output_format)
     scorer = Scorer(model, cutoff, device)
-    answers = Answers(scorer, keep, top, diagnose, labels_as_text=form in ("csv", "tsv"))
+    scorer.decide_by(costs, min_confidence)
+    answers = Answers(scorer, keep, top, diagnose, explain, labels_as_text=form in ("csv", "tsv"))
     # A bar would cut into rows that reach the terminal, directly or through a pipe.
     show = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
     with scorer.reading(data, reading, possible_names(keep), show=show) as tables:

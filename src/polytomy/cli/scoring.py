@@ -5,13 +5,15 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, to_numpy
 from polytomy.cli.console import print_notices, working
+from polytomy.cli.decisions import check_confidence, read_costs
 from polytomy.cli.options import TABLE_SUFFIXES, Reading, check_device, on_device
 from polytomy.errors import InputError, option
 from polytomy.io import sparse_rows
@@ -19,12 +21,17 @@ from polytomy.io.folders import read_folder
 from polytomy.io.names import counted, find_columns, quote
 from polytomy.io.options import LAYOUT_OPTIONS, ReadOptions
 from polytomy.io.table import Table
+from polytomy.models.decision import decision_rule, with_rule
 from polytomy.models.layers import only_votes
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch
+from polytomy.preprocessing.cost_table import cost_matrix
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.numerals import Numerals, common_mark
 from polytomy.storage.model_file import read_model
+
+if TYPE_CHECKING:
+    from polytomy.explanation.explainer import Explainer
 
 # A batch is scored in blocks of about this many probabilities, however many classes there are.
 _BLOCK_VALUES = 1 << 21
@@ -57,6 +64,28 @@ class Scorer:
         if cutoff is not None:
             self._check_cutoff(cutoff)
 
+    def decide_by(self, costs: Path | None, min_confidence: float | None) -> None:
+        """Replace the parts of the model's own decision rule that are given."""
+        if costs is None and min_confidence is None:
+            return
+        check_confidence(min_confidence)
+        if self.only_votes:
+            raise InputError("Costs and confidence need probabilities, and this model only votes.")
+        rule = decision_rule(self.model)
+        if costs is not None:
+            rule = replace(rule, costs=cost_matrix(read_costs(costs), self.classes))
+        if min_confidence is not None:
+            rule = replace(rule, min_confidence=min_confidence)
+        self.model = with_rule(self.model, rule)
+        if self._cutoff is not None:
+            self._check_cutoff(self._cutoff)
+
+    @cached_property
+    def explainer(self) -> "Explainer":
+        from polytomy.explanation.explainer import Explainer
+
+        return Explainer.of_saved(self.saved.fitted, self.saved.encoding)
+
     def _check_cutoff(self, cutoff: float) -> None:
         if not 0 <= cutoff <= 1:
             raise InputError(f"--cutoff is a probability, from 0 to 1; got {cutoff}.")
@@ -66,6 +95,8 @@ class Scorer:
             )
         if self.only_votes:
             raise InputError("--cutoff needs probabilities, and this model only votes.")
+        if decision_rule(self.model).costs is not None:
+            raise InputError("--cutoff cannot be used with costs, which set the cutoff themselves.")
 
     @contextmanager
     def reading(
@@ -163,7 +194,7 @@ class Scorer:
             return Decision(np.rint(scores).astype(np.int64), scores.argmax(axis=1), scores)
         proba = to_numpy(self.model.proba(X))
         if self._cutoff is None:
-            return Decision(proba, proba.argmax(axis=1), proba)
+            return Decision(proba, decision_rule(self.model).choose(proba), proba)
         return Decision(proba, (proba[:, 1] >= self._cutoff).astype(np.int64), proba)
 
     def _numbers(self, table: Table, aside: Sequence[str]) -> Features:

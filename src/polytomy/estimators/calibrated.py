@@ -37,6 +37,8 @@ class CalibratedClassifier(Wrapper):
     classes_ : ndarray of shape (K,)
     temperature_ : float
         For ``method="temperature"``. Above 1, the estimator was too sure of itself.
+    estimator_ : classifier
+        The fitted estimator.
     C_, convergence_, path_
         Those of the estimator, if it is one of ours; otherwise None.
     n_features_in_, feature_names_in_

@@ -23,7 +23,8 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     onnx.ModelProto
         Its input is ``X``, float64 of shape (n, p); or, with an encoder, one vector for each
         column, under that column's name. Its outputs are ``label`` and ``probabilities``, or
-        ``votes`` under the vote rule; and ``set`` for a `ConformalClassifier`.
+        ``votes`` under the vote rule; ``set`` for a `ConformalClassifier`; and ``abstain`` for a
+        `DecisionClassifier` with ``min_confidence``.
 
     Raises
     ------
@@ -48,7 +49,8 @@ def to_torch(model: Any) -> "torch.nn.Module":
     -------
     torch.nn.Module
         It maps (..., p) to (..., K), in the order of its ``classes``, and ``log_proba(X)`` gives
-        the logarithms. Its parameters are float64 copies of the weights, on the CPU.
+        the logarithms. ``predict``, ``abstains`` and ``predict_set`` give its decisions. Its
+        parameters are float64 copies of the weights, on the CPU.
 
     Raises
     ------

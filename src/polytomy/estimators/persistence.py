@@ -14,10 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 from polytomy.errors import InputError, PolytomyWarning
 from polytomy.estimators.calibrated import CalibratedClassifier
 from polytomy.estimators.conformal import ConformalClassifier
+from polytomy.estimators.decision import DecisionClassifier, with_encoder_in_front
 from polytomy.estimators.one_vs_one import OvOClassifier
 from polytomy.estimators.one_vs_rest import OvRClassifier
 from polytomy.estimators.softmax import SoftmaxClassifier
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
+from polytomy.preprocessing.cost_table import labelled_costs
 from polytomy.storage.atomic import PathLike
 from polytomy.storage.codec import UnstorableError, encode
 from polytomy.storage.model_file import read_model, write_model
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
     from polytomy.preprocessing.learning import Overrides
 
 # A file can have these built, and nothing else.
-_WRAPPERS = (CalibratedClassifier, ConformalClassifier)
+_WRAPPERS = (CalibratedClassifier, ConformalClassifier, DecisionClassifier)
 _CLASSIFIERS = (SoftmaxClassifier, OvRClassifier, OvOClassifier, *_WRAPPERS)
 _OURS: dict[str, Any] = {kind.__name__: kind for kind in (*_CLASSIFIERS, TableEncoder)}
 _SPLITTERS = (
@@ -133,6 +135,7 @@ def saved_from_table(
 
 def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
     """The encoder if there is one, the classifier, and their names in a Pipeline."""
+    model = with_encoder_in_front(model)
     if not isinstance(model, Pipeline):
         return None, model, ()
     steps = {name: step for name, step in model.steps if step not in (None, "passthrough")}
@@ -190,7 +193,9 @@ def _recipe(estimator: Any) -> Recipe:
                 stacklevel=3,
             )
     # Freezing is not saved, and without this a refit would silently train a new model inside.
-    if isinstance(getattr(estimator, "estimator", None), FrozenEstimator):
+    if isinstance(getattr(estimator, "estimator", None), FrozenEstimator) and hasattr(
+        estimator, "cv"
+    ):
         params["cv"] = "prefit"
     return Recipe(type(estimator).__name__, params)
 
@@ -204,6 +209,8 @@ def _storable(value: Any) -> Any:
         value = Recipe(name, {argument: getattr(value, argument) for argument in arguments})
     elif isinstance(value, dict):
         value = dict(value)
+    elif hasattr(value, "columns"):  # the only argument that is a frame
+        value = labelled_costs(value)
     encode(value, {}, "params")
     return value
 

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array, vstack
@@ -16,6 +16,9 @@ from polytomy.explanation.result import Explanation
 from polytomy.explanation.shapley import Shapley, repeated
 from polytomy.models.base import Fitted, Model
 from polytomy.models.layers import only_votes
+
+if TYPE_CHECKING:
+    from polytomy.preprocessing.encoding import Encoding
 
 _BLOCK_VALUES = 1 << 21
 
@@ -41,10 +44,19 @@ class Explainer:
         prepare: Callable[[Features], Any] = lambda X: X,
     ) -> None:
         self._classes, self._model, self._prepare = fitted.classes, fitted.model, prepare
-        self._inputs = inputs
+        self.inputs = inputs
         self._reference = np.where(inputs.is_sparse[inputs.of_feature], 0.0, reference)
         self._probable = _with_probabilities(fitted.model)
         self._linear = linear_form(fitted.model)
+
+    @classmethod
+    def of_saved(cls, fitted: Fitted, encoding: "Encoding | None") -> "Explainer":
+        """For the parts of a model file."""
+        if encoding is None:
+            inputs = Inputs.of_matrix(fitted.feature_names, fitted.model.n_features, sparse=False)
+        else:
+            inputs = Inputs.of_encoding(encoding)
+        return cls(fitted, inputs, average_row(fitted, inputs, centred=encoding is not None))
 
     @property
     def method(self) -> str:
@@ -58,21 +70,22 @@ class Explainer:
         width = stored + np.count_nonzero(self._reference) if is_sparse(X) else X.shape[1]
         step = max(1, _BLOCK_VALUES // (1 + width))
         shapley = Shapley(
-            self._log_proba, self._inputs, self._reference, len(self._classes), is_sparse(X)
+            self._log_proba, self.inputs, self._reference, len(self._classes), is_sparse(X)
         )
         bases: list[Floats] = [np.zeros(0)]
-        shares = [csr_array((0, len(self._inputs.names)))]
+        shares = [csr_array((0, len(self.inputs.names)))]
         for start in range(0, X.shape[0], step):
             rows = slice(start, start + step)
             base, added = self._shares(shapley, X[rows], first[rows], second[rows])
             bases.append(base)
             shares.append(added)
         return Explanation(
-            self._classes[first],
-            self._classes[second],
+            self._classes,
+            first,
+            second,
             np.concatenate(bases),
             self.method,
-            self._inputs,
+            self.inputs,
             vstack(shares, format="csr"),
         )
 
@@ -84,7 +97,7 @@ class Explainer:
         if self._linear is None:
             return shapley.contributions(X, deviations, first, second)
         base, added = linear_contributions(self._linear, deviations, reference, first, second)
-        return base, added @ self._inputs.features_to_inputs
+        return base, added @ self.inputs.features_to_inputs
 
     def _log_proba(self, X: Features) -> Floats:
         return to_numpy(self._probable.log_proba(self._prepare(X)))

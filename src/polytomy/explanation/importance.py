@@ -43,10 +43,12 @@ class Importance:
         return {self._inputs.term(at): float(means[at]) for at in _largest(means, top) if means[at]}
 
     def to_dict(self, top: int | None = None) -> dict[str, Any]:
+        """Every column, and the ``top`` words. Of a sparse matrix, the ``top`` columns."""
+        columns = self.columns(top if self._inputs.is_sparse_matrix else None)
         return {
             "rows": self._rows,
             "method": self._method,
-            "importance": [{"column": c, "importance": v} for c, v in self.columns(top).items()],
+            "importance": [{"column": c, "importance": v} for c, v in columns.items()],
             "words": [
                 {"column": column, "word": word, "importance": value}
                 for (column, word), value in self.terms(top).items()

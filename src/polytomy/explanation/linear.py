@@ -7,12 +7,13 @@ from polytomy.arrays import Floats, Ints
 from polytomy.models.base import Model
 from polytomy.models.calibrated import CalibratedModel, Temperature
 from polytomy.models.conformal import ConformalModel
+from polytomy.models.decision import DecisionModel
 from polytomy.models.linear import LinearModel
 
 
 def linear_form(model: Model) -> LinearModel | None:
     """A softmax with the probabilities of ``model`` and a row for each class, if there is one."""
-    if isinstance(model, ConformalModel):
+    if isinstance(model, ConformalModel | DecisionModel):
         return linear_form(model.base)
     if isinstance(model, CalibratedModel):
         base, scaling = linear_form(model.base), model.calibrator

@@ -11,6 +11,7 @@ from polytomy.arrays import Floats, Ints, Labels
 from polytomy.errors import InputError
 from polytomy.explanation.importance import Importance
 from polytomy.explanation.inputs import Inputs
+from polytomy.explanation.row import RowReasons
 
 if TYPE_CHECKING:
     from polytomy.report.canvas import Drawing
@@ -40,14 +41,16 @@ class Explanation:
 
     def __init__(
         self,
-        prediction: Labels,
-        rival: Labels,
+        classes: Labels,
+        first: Ints,
+        second: Ints,
         base: Floats,
         method: str,
         inputs: Inputs,
         shares: csr_array,
     ) -> None:
-        self.prediction, self.rival, self.base, self.method = prediction, rival, base, method
+        self.prediction, self.rival = classes[first], classes[second]
+        self.base, self.method, self._second = base, method, second
         self.columns = list(inputs.columns)
         self._inputs, self._shares = inputs, shares
         shares.eliminate_zeros()
@@ -90,16 +93,12 @@ class Explanation:
         --------
         >>> pt.explain(model, X).plot().savefig("importance.png")
         """
-        from polytomy.report.bars import bar_chart
-
         if row is None:
             return self._importance.plot(_checked(top))
         size = len(self.base)
         if not isinstance(row, Integral) or not -size <= row < size:
             raise InputError(f"row must be a position from 0 to {size - 1}, got {row!r}.")
-        reasons = dict(self._take(int(row) % size).reasons(top)[0])
-        title = f"Why {self.prediction[row]} and not {self.rival[row]}"
-        return bar_chart(title, reasons, "Change in the log-odds")
+        return self._row(int(row) % size).plot(_checked(top))
 
     def to_dict(self) -> dict[str, Any]:
         """The importance of the columns and words, as ``polytomy explain --json`` prints it."""
@@ -112,10 +111,12 @@ class Explanation:
     def _importance(self) -> Importance:
         return Importance(self._inputs, self.method).add(self._shares)
 
-    def _take(self, row: int) -> "Explanation":
-        rows = slice(row, row + 1)
-        classes = self.prediction[rows], self.rival[rows]
-        return Explanation(*classes, self.base[rows], self.method, self._inputs, self._shares[rows])
+    def _row(self, row: int) -> RowReasons:
+        shares, names = self._shares[row : row + 1], self._inputs.names
+        order = np.lexsort((shares.indices, -np.abs(shares.data)))
+        reasons = [(names[shares.indices[at]], float(shares.data[at])) for at in order]
+        first, second = (side[row : row + 1].tolist()[0] for side in (self.prediction, self.rival))
+        return RowReasons(first, second, float(self.base[row]), self.method, reasons)
 
     def _strongest(self, top: int) -> tuple[Ints, Floats]:
         """Inputs and their contributions, (n, top) at most; -1 and NaN where a row has no more."""

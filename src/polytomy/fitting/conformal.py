@@ -1,16 +1,20 @@
 """Fit the thresholds of prediction sets to predictions for rows that a model never saw."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.fitting.calibration import HeldOut
+from polytomy.models.conformal import SetRule
 
 
-def fit_thresholds(held_out: HeldOut, coverage: float, *, per_class: bool) -> Floats:
-    """For each class, the log-probability that a new row's true class reaches at ``coverage``.
+def fit_thresholds(held_out: HeldOut, rule: SetRule, coverage: float, *, per_class: bool) -> Floats:
+    """For each class, the conformity that a new row's true class reaches at ``coverage``.
 
     It is -inf where there are too few rows to promise anything short of always including it.
     """
+    held_out = replace(held_out, evidence=rule.conformity(held_out.evidence))
     own, weights, n_classes = held_out.own, held_out.weights, held_out.evidence.shape[1]
     if not per_class:
         return np.full(n_classes, _lower_bound(own, weights, coverage))

@@ -61,7 +61,12 @@ class TextColumn(Column):
     def read(self, cells: pl.Series, batch: Batch) -> "csr_array":
         from scipy.sparse import vstack
 
-        return vstack([self._block(text) for text in _pieces(cells)], format="csr")
+        X = vstack([self._block(text) for text in _pieces(cells)], format="csr")
+        if (empty := np.diff(X.indptr) == 0).any():
+            text = as_text(cells)
+            written = ~text.str.to_lowercase().is_in(["", *MISSING]).fill_null(True).to_numpy()
+            batch.warn(text, empty & written, "text with no word that the model knows")
+        return X
 
     def _block(self, text: pl.Series) -> "csr_array":
         from scipy.sparse import csr_array

@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, BinaryIO
 
 from markupsafe import Markup, escape
 from matplotlib import font_manager, rc_context
@@ -51,6 +51,13 @@ class Drawing(Figure):
             f'style="max-width:100%;min-width:{narrowest}px;height:auto" '
             f'stroke-linejoin="round" aria-label="{escape(self.description)}">{body.strip()}'
         )
+
+    def write(self, file: BinaryIO, form: str) -> None:
+        """As a ``"png"``, ``"pdf"`` or ``"svg"`` file."""
+        if form == "svg":
+            file.write(self.svg().encode())
+        else:
+            self.savefig(file, format=form, dpi=2 * _PER_INCH)
 
     def _open_tip(self, link: re.Match[str]) -> str:
         return f"<g><title>{escape(printable(self.tips[int(link[1])]))}</title>"

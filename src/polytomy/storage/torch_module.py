@@ -1,5 +1,6 @@
 """Models as PyTorch modules. The weights are parameters, so that training can go on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -12,6 +13,7 @@ from polytomy.arrays import is_sparse
 from polytomy.errors import InputError
 from polytomy.models.calibrated import CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.conformal import ConformalModel
+from polytomy.models.decision import DecisionModel, decision_rule, set_model
 from polytomy.models.layers import layers, only_votes
 from polytomy.models.linear import LinearModel
 from polytomy.models.pairwise import OneVsOneModel
@@ -48,6 +50,8 @@ class Classifier(nn.Module):
         self.classes = saved.fitted.classes.tolist()
         self.n_features = saved.fitted.model.n_features
         self.head = _head(saved.fitted.model)
+        self._rule, conformal = decision_rule(saved.fitted.model), set_model(saved.fitted.model)
+        self._sets = None if conformal is None else (conformal.set_rule, conformal.thresholds)
         weights = self.head.state_dict().values()
         self._largest = max(float(values.abs().max()) for values in weights)
 
@@ -57,6 +61,26 @@ class Classifier(nn.Module):
     def log_proba(self, X: Tensor) -> Tensor:
         """Log-probabilities, as ``nn.NLLLoss`` takes them."""
         return self._like(X, self._log_proba(X))
+
+    def predict(self, X: Tensor) -> Tensor:
+        """Each row's place in ``classes``: of least expected cost, or else the likeliest."""
+        return self._by_row(X, lambda logs: self._rule.choose(logs.exp()))
+
+    def abstains(self, X: Tensor) -> Tensor:
+        """Whether no class of a row reaches ``min_confidence``. Without one, never."""
+        return self._by_row(X, lambda logs: self._rule.abstains(logs.exp()))
+
+    def predict_set(self, X: Tensor) -> Tensor:
+        """Whether each of ``classes`` is in each row's prediction set, of shape (..., K)."""
+        if self._sets is None:
+            raise InputError("This model gives no sets. Export a ConformalClassifier.")
+        rule, thresholds = self._sets
+        return self._by_row(X, lambda logs: rule.sets(logs, thresholds))
+
+    def _by_row(self, X: Tensor, answer: Callable[[Tensor], Tensor]) -> Tensor:
+        with torch.no_grad():
+            answers = answer(self._log_proba(X).reshape(-1, len(self.classes)))
+        return answers.reshape((*X.shape[:-1], *answers.shape[1:]))
 
     def _log_proba(self, X: Tensor) -> Tensor:
         if X.ndim == 0 or X.shape[-1] != self.n_features:
@@ -78,7 +102,7 @@ class Classifier(nn.Module):
 
 def _head(model: Any) -> nn.Module:
     """A module from rows to log-probabilities."""
-    if isinstance(model, ConformalModel):
+    if isinstance(model, ConformalModel | DecisionModel):
         return _head(model.base)
     if isinstance(model, CalibratedModel):
         return _Calibrated(model)

@@ -9,6 +9,7 @@ from onnx import helper
 
 from polytomy.arrays import Labels
 from polytomy.errors import InputError
+from polytomy.models.decision import decision_rule
 from polytomy.storage.onnx.graph import BOOL, DOUBLE, INT64, Graph, Value
 from polytomy.storage.onnx.models import answer
 from polytomy.storage.saved import SavedModel
@@ -34,6 +35,7 @@ def onnx_model(saved: SavedModel) -> onnx.ModelProto:
         "probabilities": (proba, DOUBLE, table),
         "votes": (found.votes and refused.where(-1, found.votes), INT64, table),
         "set": (found.sets and found.sets & ~refused, BOOL, table),
+        "abstain": (found.abstains and (found.abstains | refused).take(0, axis=1), BOOL, ["n"]),
     }
     outputs = []
     for name, (value, kind, shape) in results.items():
@@ -70,7 +72,9 @@ def _inputs(saved: SavedModel) -> tuple[list[onnx.ValueInfoProto], Graph, Value]
     from polytomy.storage.onnx import columns
 
     columns.check_exportable(saved.encoding)
-    names = [_unused(name, saved.encoding.needed) for name in saved.encoding.needed]
+    abstains = decision_rule(saved.fitted.model).min_confidence is not None
+    outputs = (*_OUTPUTS, *["abstain"] * abstains)
+    names = [_unused(name, saved.encoding.needed, outputs) for name in saved.encoding.needed]
     prefix = "_t"
     while any(name.startswith(prefix) for name in names):
         prefix += "_"
@@ -79,11 +83,11 @@ def _inputs(saved: SavedModel) -> tuple[list[onnx.ValueInfoProto], Graph, Value]
     return inputs, graph, columns.features(saved.encoding, [Value(graph, name) for name in names])
 
 
-def _unused(name: str, columns: tuple[str, ...]) -> str:
+def _unused(name: str, columns: tuple[str, ...], outputs: tuple[str, ...]) -> str:
     """``name``, or with underscores after it if an output has it: a graph has one namespace."""
-    if name and name not in _OUTPUTS:
+    if name and name not in outputs:
         return name
-    while name in _OUTPUTS or name in columns:
+    while name in outputs or name in columns:
         name += "_"
     return name
 

@@ -1,6 +1,6 @@
 """Each kind of model in ONNX. A function here mirrors the method of that model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -10,12 +10,14 @@ from polytomy.arrays import Floats, is_sparse
 from polytomy.errors import InputError
 from polytomy.models.calibrated import TIE_BREAK, CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.conformal import ConformalModel
+from polytomy.models.decision import DecisionModel
 from polytomy.models.linear import LinearModel
 from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel
 from polytomy.models.pairwise_margins import PairSpan
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
 from polytomy.pairwise.pairs import pair_list, pair_table
 from polytomy.storage.onnx.coupling import hastie_tibshirani, wu_lin_weng
+from polytomy.storage.onnx.decisions import decisions, prediction_sets
 from polytomy.storage.onnx.graph import INT64, Value, check_size, concat
 
 
@@ -28,6 +30,7 @@ class Answer:
     log_proba: Value | None = None
     votes: Value | None = None
     sets: Value | None = None
+    abstains: Value | None = None  # (n, 1)
 
 
 def answer(model: Any, X: Value) -> Answer:
@@ -38,8 +41,10 @@ def answer(model: Any, X: Value) -> Answer:
         return _one_vs_one(model, X)
     base = answer(model.base, X)
     if isinstance(model, ConformalModel) and base.log_proba is not None:
-        sets = base.log_proba >= model.thresholds
-        return Answer(base.ranking, base.scores, base.log_proba, sets=sets)
+        return replace(base, sets=prediction_sets(model, base.log_proba))
+    if isinstance(model, DecisionModel) and base.log_proba is not None:
+        ranking, abstains = decisions(model.rule, base.log_proba)
+        return replace(base, ranking=ranking or base.ranking, abstains=abstains)
     return _calibrated(model, base)
 
 

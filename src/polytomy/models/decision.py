@@ -1,0 +1,117 @@
+"""A model that predicts the class of least expected cost, and abstains when it is unsure."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from polytomy.arrays import Array, Bools, Features, Floats, namespace
+from polytomy.models.base import Model
+from polytomy.models.conformal import ConformalModel, like_floats
+from polytomy.models.layers import layers
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionRule:
+    """From probabilities of shape (n, K) to decisions. ``costs[true, predicted]`` is (K, K)."""
+
+    costs: Floats | None = None
+    min_confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        costs = self.costs
+        if costs is not None and not (
+            costs.shape == (len(costs),) * 2 and np.isfinite(costs).all()
+        ):
+            raise ValueError("The costs are not a square table of finite numbers.")
+        if self.min_confidence is not None and not 0 <= self.min_confidence <= 1:
+            raise ValueError(f"{self.min_confidence} is not a probability.")
+
+    def expected_costs(self, proba: Array) -> Array:
+        """What predicting each class would cost, of shape (n, K). By default a mistake costs 1."""
+        if self.costs is None:
+            return 1 - proba
+        return proba @ like_floats(self.costs, proba)
+
+    def choose(self, proba: Array) -> Array:
+        """The class of least expected cost, of shape (n,); among equals, the likeliest."""
+        xp = namespace(proba)
+        if self.costs is None:
+            return xp.argmax(proba, axis=1)
+        expected = self.expected_costs(proba)
+        cheapest = expected == xp.min(expected, axis=1, keepdims=True)
+        return xp.argmax(xp.where(cheapest, proba, xp.full_like(proba, -1.0)), axis=1)
+
+    def confidence(self, proba: Array) -> Array:
+        """The probability of the likeliest class, whichever class the costs favour."""
+        return namespace(proba).max(proba, axis=1)
+
+    def abstains(self, proba: Array) -> Array:
+        """Whether the confidence is below ``min_confidence``, of shape (n,)."""
+        return self.confidence(proba) < (self.min_confidence or 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class DecisionModel:
+    """``base``, whose predictions alone are replaced: they need not be the likeliest classes."""
+
+    base: Any  # a Model
+    rule: DecisionRule
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.rule, DecisionRule):
+            raise TypeError("The rule is not a decision rule.")
+        if self.rule.costs is not None and len(self.rule.costs) != self.n_classes:
+            raise ValueError(f"The costs are not for {self.n_classes} classes.")
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.base.n_classes)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.base.n_features)
+
+    @property
+    def sets(self) -> Callable[[Features], Array]:
+        """The prediction sets of ``base``. Like it, this model may lack the attribute."""
+        sets: Callable[[Features], Array] = self.base.sets
+        return sets
+
+    def scores(self, X: Features) -> Array:
+        return self.base.scores(X)
+
+    def proba(self, X: Features) -> Array:
+        return self.base.proba(X)
+
+    def log_proba(self, X: Features) -> Array:
+        return self.base.log_proba(X)
+
+    def predict(self, X: Features) -> Array:
+        return self.base.predict(X) if self.rule.costs is None else self.rule.choose(self.proba(X))
+
+    def widened(self, present: Bools) -> "DecisionModel":
+        costs = self.rule.costs
+        if costs is not None:  # a class that is not present is never the cheapest
+            wide = np.full((len(present), len(present)), 2 * np.abs(costs).max() + 1)
+            wide[np.ix_(present, present)] = costs
+            costs = wide
+        return DecisionModel(self.base.widened(present), replace(self.rule, costs=costs))
+
+
+def decision_rule(model: Model) -> DecisionRule:
+    """How ``model`` decides. Without a rule of its own, that is the likeliest class, always."""
+    rules = (layer.rule for layer in layers(model) if isinstance(layer, DecisionModel))
+    return next(rules, DecisionRule())
+
+
+def with_rule(model: Model, rule: DecisionRule) -> DecisionModel:
+    """``model``, deciding by ``rule`` in place of any rule of its own."""
+    return DecisionModel(model.base if isinstance(model, DecisionModel) else model, rule)
+
+
+def set_model(model: Model) -> ConformalModel | None:
+    """The layer that gives ``model`` its prediction sets, if it has any."""
+    inner = model.base if isinstance(model, DecisionModel) else model
+    return inner if isinstance(inner, ConformalModel) else None
