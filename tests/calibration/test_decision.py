@@ -163,3 +163,26 @@ def test_it_can_be_searched(data):
 
 def test_scikit_learns_checks():
     check_estimator(pt.DecisionClassifier(min_confidence=0.6), on_skip=None)
+
+
+@pytest.mark.parametrize("wrapper", [pt.CalibratedClassifier, pt.ConformalClassifier])
+def test_a_wrapper_does_not_swallow_a_decision(wrapper, data):
+    with pytest.raises(pt.InputError, match="outermost"):
+        wrapper(pt.DecisionClassifier(costs=COSTS)).fit(*data)
+
+
+def test_wrappers_expose_the_model_inside(data, tmp_path):
+    inner = pt.OvRClassifier(C=0.3)
+    model = pt.DecisionClassifier(
+        pt.ConformalClassifier(pt.CalibratedClassifier(inner, cv=2), cv=2)
+    )
+    assert not hasattr(model, "estimator_")
+    pt.save(model.fit(*data), tmp_path / "model")
+    for found in (model, pt.load(tmp_path / "model")):
+        assert found.estimator_.estimator_.temperature_ > 0
+        assert_array_equal(
+            found.estimator_.estimator_.estimator_.coef_, clone(inner).fit(*data).coef_
+        )
+    assert not hasattr(inner, "coef_")
+    other = pt.CalibratedClassifier(GaussianNB(), cv=2).fit(*data).estimator_
+    assert_array_equal(other.theta_, GaussianNB().fit(*data).theta_)

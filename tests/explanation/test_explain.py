@@ -220,3 +220,27 @@ def test_mistakes():
         pt.explain(model, X, background=X).plot(178)
     with pytest.warns(pt.DataWarning, match="background="):
         pt.explain(zoo.classifier("softmax"), zoo.rows())
+
+
+@pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array, "tensor", "dask"])
+def test_rows_are_compared_with_the_weighted_average_of_training(form, tmp_path):
+    X, y = load_wine(return_X_y=True)
+    weights = 1.0 + np.arange(len(y)) % 3
+    if isinstance(form, str):
+        library = pytest.importorskip({"tensor": "torch", "dask": "dask.array"}[form])
+        form = library.tensor if form == "tensor" else library.from_array
+    pt.save(pt.SoftmaxClassifier().fit(form(X), y, sample_weight=weights), tmp_path / "model")
+    model, average = pt.load(tmp_path / "model"), np.average(X, axis=0, weights=weights)
+    why = pt.explain(model, X[:1])
+    slopes = model.coef_[why.prediction] - model.coef_[why.rival]
+    assert why.contributions == pytest.approx(slopes * (X[:1] - average), rel=1e-4)
+
+
+def test_a_level_that_nearly_every_row_has_is_not_important():
+    rng = np.random.default_rng(0)
+    x, odd = rng.normal(size=1000), np.arange(1000) < 15
+    y = (x + 8 * odd + rng.logistic(size=1000) > 1).astype(int)
+    X = pl.DataFrame({"x": x, "branch": np.where(odd, "pop-up", "main")})
+    why = pt.explain(make_pipeline(pt.TableEncoder(), pt.SoftmaxClassifier()).fit(X, y), X)
+    assert why.importance["branch"] < why.importance["x"] / 5
+    assert why.reasons(1)[0][0][0] == "branch"

@@ -88,14 +88,13 @@ class Answers:
         return columns
 
     def _why(self, X: Features, predicted: Ints, count: int) -> dict[str, pl.Series]:
-        explainer = self._scorer.explainer
-        why = explainer.explain(X, predicted)
+        why = self._scorer.explain(X, predicted)
         columns = {
             "rival": self._labels.gather(why._second),
             "log_odds": pl.Series(why.log_odds),
             "base": pl.Series(why.base),
         }
-        names = pl.Series([*explainer.inputs.names, None], dtype=pl.String)
+        names = pl.Series([*why._inputs.names, None], dtype=pl.String)
         inputs, values = why._strongest(count)
         for place, (which, value) in enumerate(zip(inputs.T, values.T, strict=True), 1):
             columns[f"reason{place}"] = names.gather(which % len(names))

@@ -1,7 +1,7 @@
 """``polytomy explain``."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -51,25 +51,20 @@ def explain(
         with atomic_write(plot) as file:
             found.plot(top).write(file, plot.suffix.lower()[1:])
     if as_json:
-        figures: dict[str, Any] = found.to_dict(top)
-        print_json(figures)
+        print_json(found.to_dict(top))
     else:
         print(found.text(top))
 
 
 def _importance(scorer: "Scorer", tables: "Iterator[Table]") -> "Importance":
-    from polytomy.explanation.importance import Importance
-
-    explainer, n_rows = scorer.explainer, 0
-    importance = Importance(explainer.inputs, explainer.method)
+    total = None
     for table in tables:
-        n_rows += table.n_rows
-        for rows, X in scorer.blocks(table):
-            predicted = scorer.decide(X, table, rows).predicted
-            importance.add(explainer.explain(X, predicted)._shares)
-    if not n_rows:
+        for rows, X in scorer.blocks(table) if table.n_rows else ():
+            own = scorer.explain(X, scorer.decide(X, table, rows).predicted)._importance
+            total = own if total is None else total + own
+    if total is None:
         raise InputError("There are no rows to explain.")
-    return importance
+    return total
 
 
 def _reasons(scorer: "Scorer", tables: "Iterator[Table]", number: int) -> "RowReasons":
@@ -82,7 +77,7 @@ def _reasons(scorer: "Scorer", tables: "Iterator[Table]", number: int) -> "RowRe
         if number <= passed + table.n_rows:
             own = table.take(np.array([number - 1 - passed]))
             rows, X = next(scorer.blocks(own))
-            why = scorer.explainer.explain(X, scorer.decide(X, own, rows).predicted)
+            why = scorer.explain(X, scorer.decide(X, own, rows).predicted)
             return why._row(0).with_cells(own)
         passed += table.n_rows
     raise InputError(f"--row {number} is beyond the end: there are {counted(passed, 'row')}.")

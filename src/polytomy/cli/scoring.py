@@ -5,13 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from polytomy.arrays import Array, Bools, Features, Floats, Ints, to_numpy
+from polytomy.arrays import Array, Bools, Features, Floats, Ints, is_sparse, to_numpy
 from polytomy.cli.console import print_notices, working
 from polytomy.cli.decisions import check_confidence, read_costs
 from polytomy.cli.options import TABLE_SUFFIXES, Reading, check_device, on_device
@@ -32,6 +31,7 @@ from polytomy.storage.model_file import read_model
 
 if TYPE_CHECKING:
     from polytomy.explanation.explainer import Explainer
+    from polytomy.explanation.result import Explanation
 
 # A batch is scored in blocks of about this many probabilities, however many classes there are.
 _BLOCK_VALUES = 1 << 21
@@ -61,6 +61,7 @@ class Scorer:
         self.only_votes = only_votes(self.model)
         self._cutoff, self._device = cutoff, device
         self._log = CellWarnings()
+        self._explainer: Explainer | None = None
         if cutoff is not None:
             self._check_cutoff(cutoff)
 
@@ -80,11 +81,14 @@ class Scorer:
         if self._cutoff is not None:
             self._check_cutoff(self._cutoff)
 
-    @cached_property
-    def explainer(self) -> "Explainer":
+    def explain(self, X: Features, predicted: Ints) -> "Explanation":
+        """The reasons for predicting these classes from the features ``X``."""
         from polytomy.explanation.explainer import Explainer
 
-        return Explainer.of_saved(self.saved.fitted, self.saved.encoding)
+        if self._explainer is None:
+            fitted, encoding = self.saved.fitted, self.saved.encoding
+            self._explainer = Explainer.of_saved(fitted, encoding, sparse=is_sparse(X))
+        return self._explainer.explain(X, predicted)
 
     def _check_cutoff(self, cutoff: float) -> None:
         if not 0 <= cutoff <= 1:

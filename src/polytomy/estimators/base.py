@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from polytomy.arrays import Array, Features, Labels, is_tensor, to_numpy
+from polytomy.arrays import Array, Features, Floats, Labels, is_tensor, to_numpy
 from polytomy.design.devices import labels_beside
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators import validation
@@ -20,10 +20,12 @@ from polytomy.estimators.convergence_warnings import (
     warn_of_unconverged_folds,
     warn_unless_converged,
 )
+from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.lazy import accuracy_on_dask, block_by_block
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.fitting.cv_path.search import choose_C
+from polytomy.fitting.means import feature_means
 from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.models.base import Convergence, CPath, Fitted, Model
 from polytomy.models.linear import Link
@@ -162,12 +164,14 @@ class Classifier(Predictor):
         with progress_bar("Fitting", show=bool(self.verbose)) as progress:
             if comes_in_blocks(X):
                 check_options(self, X, groups)
-                classes, fit, C, path = self._fit_in_blocks(X, y, sample_weight, progress)
+                classes, fit, C, path, means = self._fit_in_blocks(X, y, sample_weight, progress)
             else:
                 classes, data = self._training_set(X, y, sample_weight)
                 groups = to_numpy(groups) if is_tensor(groups) else groups
                 fit, C, path = self._fit_data(data, classes, groups, progress)
-        self._fitted = Fitted(classes, fit.model, names, fit.convergence, C, path)
+                rows = data.X.values if isinstance(data.X, Rows) else data.X
+                means = feature_means(rows, data.weights)
+        self._fitted = Fitted(classes, fit.model, names, fit.convergence, C, path, means)
         warn_unless_converged(fit.convergence, self.tol)
         warn_of_unconverged_folds(path)
         return self
@@ -235,7 +239,7 @@ class Classifier(Predictor):
 
     def _fit_in_blocks(
         self, X: Any, y: Any, sample_weight: Any, progress: Progress
-    ) -> tuple[Labels, Fit, float | None, CPath | None]:
+    ) -> tuple[Labels, Fit, float | None, CPath | None, Floats | None]:
         settings, path = self._settings(progress), None
         with labelled_blocks(X, y, sample_weight, settings.threads) as labelled:
             classes, present, data = block_set(labelled, self.class_weight)
@@ -245,9 +249,10 @@ class Classifier(Predictor):
                 settings = replace(settings, C=C)
             no_rows = TrainingSet(np.empty((0, data.n_features)), np.empty(0, int), np.empty(0), 0)
             fit = self._fit_blocks(data, settings, self._start(classes[present], no_rows))
+            means = data.survey.means
         if not present.all():
             fit = replace(fit, model=fit.model.widened(present))
-        return classes, fit, settings.C, path
+        return classes, fit, settings.C, path, means
 
     def _check_parameters(self) -> None:
         def number(value: Any, kind: type = Real) -> Any:

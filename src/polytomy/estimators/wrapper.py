@@ -12,16 +12,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from polytomy.arrays import Features, Floats, Ints, Labels, is_tensor, to_numpy
+from polytomy.arrays import Floats, Ints, Labels, is_tensor, to_numpy
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators import validation
 from polytomy.estimators.arguments import check_classifier
 from polytomy.estimators.base import Classifier, Predictor
 from polytomy.estimators.blocks import comes_in_blocks, labelled_blocks, refuse_blocks
-from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold, is_adapted
+from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold
 from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.held_out_blocks import hold_out
-from polytomy.estimators.softmax import SoftmaxClassifier
+from polytomy.estimators.meta import MetaPredictor
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
@@ -55,10 +55,9 @@ class _Sample:
         return self.weights / min(1.0, float(self.weights[self.weights > 0].mean()))
 
 
-class Wrapper(Predictor):
+class Wrapper(MetaPredictor):
     """A classifier built on another one's predictions for rows that it was not fitted on."""
 
-    estimator: Any
     cv: Any
     random_state: Any
 
@@ -78,6 +77,7 @@ class Wrapper(Predictor):
         """
         estimator, frozen = self._inner(), isinstance(self.estimator, FrozenEstimator)
         check_classifier(estimator, "cv=3")
+        self._refuse_decision_inside()
         prefit = frozen or (isinstance(self.cv, str) and self.cv == "prefit")
         source = self._source(estimator)
         names = validation.feature_names(X)
@@ -112,11 +112,6 @@ class Wrapper(Predictor):
 
     def _wrap(self, fitted: Fitted, held_out: HeldOut) -> Model:
         raise NotImplementedError
-
-    def _inner(self) -> Any:
-        if isinstance(self.estimator, FrozenEstimator):
-            return self.estimator.estimator
-        return SoftmaxClassifier() if self.estimator is None else self.estimator
 
     def _split_blocks(
         self, estimator: Any, prefit: bool, X: Any, y: Any, sample_weight: Any, groups: Any
@@ -173,16 +168,6 @@ class Wrapper(Predictor):
         # Repeated folds test a row several times, and it is still one row.
         weights = counts[rows] / np.bincount(rows)[rows]
         return HeldOut(np.concatenate(evidence), codes[rows], weights, source)
-
-    def _features(self, X: Any) -> Features:
-        if is_adapted(self._model):
-            return Rows.of(X, kernel=False).values if is_tensor(X) else X
-        return super()._features(X)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags = replace(get_tags(self._inner()).input_tags)
-        return tags
 
 
 def warn_of_classes(classes: Labels, message: str) -> None:

@@ -50,10 +50,12 @@ class Explainer:
         self._linear = linear_form(fitted.model)
 
     @classmethod
-    def of_saved(cls, fitted: Fitted, encoding: "Encoding | None") -> "Explainer":
-        """For the parts of a model file."""
+    def of_saved(
+        cls, fitted: Fitted, encoding: "Encoding | None", *, sparse: bool = False
+    ) -> "Explainer":
+        """For the parts of a model file. Without an encoding, say if the rows are ``sparse``."""
         if encoding is None:
-            inputs = Inputs.of_matrix(fitted.feature_names, fitted.model.n_features, sparse=False)
+            inputs = Inputs.of_matrix(fitted.feature_names, fitted.model.n_features, sparse=sparse)
         else:
             inputs = Inputs.of_encoding(encoding)
         return cls(fitted, inputs, average_row(fitted, inputs, centred=encoding is not None))
@@ -64,7 +66,8 @@ class Explainer:
 
     def explain(self, X: Features, predicted: Ints | None = None) -> Explanation:
         """The reasons for the model's own predictions, or for the classes ``predicted``."""
-        X = csr_array(X) if is_sparse(X) else to_numpy(X)
+        X = X if is_sparse(X) else to_numpy(X)
+        X = csr_array(X) if is_sparse(X) or self.inputs.is_sparse.any() else X
         first, second = self._classes_compared(X, predicted)
         stored = X.nnz // max(1, X.shape[0]) if is_sparse(X) else 0
         width = stored + np.count_nonzero(self._reference) if is_sparse(X) else X.shape[1]

@@ -1,5 +1,6 @@
 """How much each column matters, summed up batch by batch."""
 
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,36 +19,42 @@ _METHODS = {"linear": "exact", "shapley": "Shapley values"}
 _BAR = 24
 
 
+@dataclass(frozen=True, eq=False)
 class Importance:
-    """The mean size of each column's contributions, and of each term's."""
+    """The mean size of each column's contributions, and of each term's, kept as sums."""
 
-    def __init__(self, inputs: Inputs, method: str) -> None:
-        self._inputs, self._method, self._rows = inputs, method, 0
-        self._by_column, self._by_input = np.zeros(len(inputs.columns)), np.zeros(len(inputs.names))
+    inputs: Inputs
+    method: str
+    rows: int
+    by_column: Floats
+    by_input: Floats
 
-    def add(self, shares: "csr_array") -> "Importance":
-        """Count the rows whose inputs contribute ``shares``."""
-        self._rows += shares.shape[0]
-        self._by_column += abs(shares @ self._inputs.inputs_to_columns).sum(axis=0)
-        self._by_input += abs(shares).sum(axis=0)
-        return self
+    @classmethod
+    def of(cls, inputs: Inputs, method: str, shares: "csr_array") -> "Importance":
+        """For the rows whose inputs contribute ``shares``."""
+        by_column = abs(shares @ inputs.inputs_to_columns).sum(axis=0)
+        return cls(inputs, method, shares.shape[0], by_column, abs(shares).sum(axis=0))
+
+    def __add__(self, other: "Importance") -> "Importance":
+        sums = self.by_column + other.by_column, self.by_input + other.by_input
+        return Importance(self.inputs, self.method, self.rows + other.rows, *sums)
 
     def columns(self, top: int | None = None) -> dict[str, float]:
         """By column, largest first."""
-        means = self._by_column / max(1, self._rows)
-        return {self._inputs.columns[at]: float(means[at]) for at in _largest(means, top)}
+        means = self.by_column / self.rows
+        return {self.inputs.columns[at]: float(means[at]) for at in _largest(means, top)}
 
     def terms(self, top: int | None = None) -> dict[tuple[str, str], float]:
         """By column and term, largest first, for the terms that occur."""
-        means = self._by_input * self._inputs.is_term / max(1, self._rows)
-        return {self._inputs.term(at): float(means[at]) for at in _largest(means, top) if means[at]}
+        means = self.by_input * self.inputs.is_term / self.rows
+        return {self.inputs.term(at): float(means[at]) for at in _largest(means, top) if means[at]}
 
     def to_dict(self, top: int | None = None) -> dict[str, Any]:
         """Every column, and the ``top`` words. Of a sparse matrix, the ``top`` columns."""
-        columns = self.columns(top if self._inputs.is_sparse_matrix else None)
+        columns = self.columns(top if self.inputs.is_sparse_matrix else None)
         return {
-            "rows": self._rows,
-            "method": self._method,
+            "rows": self.rows,
+            "method": self.method,
             "importance": [{"column": c, "importance": v} for c, v in columns.items()],
             "words": [
                 {"column": column, "word": word, "importance": value}
@@ -57,13 +64,13 @@ class Importance:
 
     def text(self, top: int) -> str:
         sections = [_table("Column", self.columns(top))]
-        if (more := len(self._by_column) - top) > 0:
+        if (more := len(self.by_column) - top) > 0:
             sections[0] += f"\nand {counted(more, 'more column')}"
         if words := self._words(top):
             sections.append(_table("Word", words))
         sections.append(
             "Importance is how far a column moves the log-odds of the prediction against the "
-            f"runner-up,\non average over {counted(self._rows, 'row')} ({_METHODS[self._method]})."
+            f"runner-up,\non average over {counted(self.rows, 'row')} ({_METHODS[self.method]})."
         )
         return "\n\n".join(sections)
 
@@ -71,12 +78,12 @@ class Importance:
         """Bars for the columns; or for the words, if the only column is text."""
         from polytomy.report.bars import bar_chart
 
-        words = self._words(top) if len(self._by_column) == 1 else {}
+        words = self._words(top) if len(self.by_column) == 1 else {}
         title = f"The {'words' if words else 'columns'} that matter"
         return bar_chart(title, words or self.columns(top), "Mean change in the log-odds")
 
     def _words(self, top: int) -> dict[str, float]:
-        several = len(np.unique(self._inputs.column[self._inputs.is_term])) > 1
+        several = len(np.unique(self.inputs.column[self.inputs.is_term])) > 1
         return {f"{c}: {w}" if several else w: v for (c, w), v in self.terms(top).items()}
 
 

@@ -109,7 +109,7 @@ class Explanation:
 
     @cached_property
     def _importance(self) -> Importance:
-        return Importance(self._inputs, self.method).add(self._shares)
+        return Importance.of(self._inputs, self.method, self._shares)
 
     def _row(self, row: int) -> RowReasons:
         shares, names = self._shares[row : row + 1], self._inputs.names

@@ -56,6 +56,9 @@ class SavedModel:
             raise ValueError(f"{model.n_classes} classes have {len(self.fitted.classes)} labels.")
         if names is not None and len(names) != model.n_features:
             raise ValueError(f"{model.n_features} features have {len(names)} names.")
+        means = self.fitted.feature_means
+        if means is not None and means.shape != (model.n_features,):
+            raise ValueError(f"{model.n_features} features have means of shape {means.shape}.")
         if self.encoding is not None and self.encoding.n_features != model.n_features:
             raise InputError(
                 f"The encoder makes {self.encoding.n_features} features, "
