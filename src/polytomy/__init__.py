@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from polytomy.estimators.persistence import load, save
     from polytomy.estimators.softmax import SoftmaxClassifier
     from polytomy.estimators.table_encoder import TableEncoder
+    from polytomy.evaluation.evaluate import evaluate
     from polytomy.inference.mlogit import mlogit
     from polytomy.pairwise.coupling import couple
     from polytomy.preprocessing.read_table import read_table
@@ -49,6 +50,7 @@ _HOMES = {
     "TableEncoder": "estimators.table_encoder",
     "couple": "pairwise.coupling",
     "explain": "estimators.explain",
+    "evaluate": "evaluation.evaluate",
     "load": "estimators.persistence",
     "mlogit": "inference.mlogit",
     "plan": "comparison.plan",
@@ -73,6 +75,7 @@ __all__ = [
     "TableEncoder",
     "compare",
     "couple",
+    "evaluate",
     "explain",
     "load",
     "mlogit",

@@ -9,19 +9,31 @@ import polytomy as pt
 def compare(polytomy, iris):
     """Runs the command at C = 1, by default on iris."""
     return lambda *options, data=iris: polytomy(
-        "compare", data, "--target", "species", "--C", 1, *options
+        "compare", data, "--target", "species", "--C", 1, "--no-boosting", *options
     )
 
 
 def test_the_report_and_a_model_for_raw_rows(compare, polytomy, iris, tmp_path):
     report, model = tmp_path / "report.html", tmp_path / "iris.polytomy"
-    figures = compare("--json", "--report", report, "-o", model).figures
+    figures = compare("--boosting", "--json", "--report", report, "-o", model).figures
     table = pl.read_csv(iris)
     same = pt.compare(table.drop("species"), table["species"], C=1.0)
     assert figures["verdict"] == same.verdict
     assert "Predicting species in iris.csv" in report.read_text(encoding="utf-8")
     predicted = polytomy("predict", model, iris).rows.drop("prediction")
     np.testing.assert_allclose(predicted, same.refit().predict_proba(table), atol=1e-4)
+
+
+def test_predictions_and_doubted_rows_go_by_the_lines_of_the_file(compare, iris, tmp_path):
+    table, out = pl.read_csv(iris), tmp_path / "out.csv"
+    table[4, "species"], table[1, "species"] = "virginica", None
+    table.write_csv(data := tmp_path / "data.csv")
+    figures = compare("--predictions", out, "--json", data=data).figures
+    first = figures["mislabelled"][0]
+    assert (first["line"], first["label"], first["prediction"]) == (6, "virginica", "setosa")
+    written = pl.read_csv(out)
+    assert written["line"].to_list() == [2, *range(4, 152)]
+    assert written.sort("margin")["line"][0] == 6
 
 
 def test_the_saved_model_is_the_one_that_fit_makes(compare, iris_model, iris, tmp_path):
@@ -101,6 +113,8 @@ def test_no_penalty_is_still_valid_json_and_its_warning_is_kept(compare):
     [
         ("--report DATA", "also an input"),
         ("--report same -o ./same", "same file"),
+        ("--predictions DATA", "also an input"),
+        ("--predictions same -o ./same", "another output"),
         ("--report no/such/folder.html", "no/such"),
         ("-o results.csv", "no .csv file"),
         ("--test DATA", "DATA itself"),

@@ -6,8 +6,10 @@ from sklearn import metrics
 
 import polytomy as pt
 from polytomy.cli import scoring
+from polytomy.evaluation.columns import ColumnFacts
+from polytomy.evaluation.results import Evaluation
+from polytomy.evaluation.tally import Scored, Tally
 from polytomy.models.metrics import calibration_error
-from polytomy.report.evaluation import evaluation_text
 
 
 def test_the_figures_are_scikit_learns(polytomy, iris_model, iris, tmp_path, monkeypatch):
@@ -32,22 +34,29 @@ def test_the_figures_are_scikit_learns(polytomy, iris_model, iris, tmp_path, mon
         [c[k] for c in figures["per_class"]] for k in ("precision", "recall", "f1", "support")
     ]
     assert_allclose(by_class, metrics.precision_recall_fscore_support(y, predicted, **weights))
+    in_python = pt.evaluate(model, frame, y, **weights)
+    assert figures["verdict"] == in_python.verdict
+    for name, score in in_python.scores.items():
+        assert [figures[name], *figures["intervals"][name]] == pytest.approx(
+            [*vars(score).values()]
+        )
 
 
 def test_the_text_has_the_figures_and_the_matrix(polytomy, iris_model, iris):
-    lines = [line.split() for line in polytomy("evaluate", iris_model(), iris).out.splitlines()]
-    assert ["Accuracy", "0.9733"] in lines
+    text = polytomy("evaluate", iris_model(), iris).out
+    assert text.startswith("The model is right on 97.3% of rows, against 33.3% for always")
+    lines = [line.split() for line in text.splitlines()]
+    assert ["Accuracy", "0.9733", "0.3333", "0.9334", "to", "0.9896"] in lines
     assert ["versicolor", "0.9792", "0.9400", "0.9592", "50"] in lines
     assert ["versicolor", "0", "47", "3"] in lines
 
 
-def test_many_classes_get_their_commonest_confusions(polytomy, iris_model, iris):
-    figures = polytomy("evaluate", iris_model(), iris, "--json").figures
-    confusion = 9 * np.eye(40)
-    confusion[3, 7], confusion[8, 1] = 2, 5
-    figures |= {"classes": [f"c{k}" for k in range(40)], "confusion": confusion}
-    last = [line.split() for line in evaluation_text(figures).splitlines()[-2:]]
-    assert last == [["c8", "c1", "5"], ["c3", "c7", "2"]]
+def test_many_classes_get_their_commonest_confusions():
+    tally = Tally(np.array([f"c{k}" for k in range(40)]))
+    codes, predicted = np.r_[:40, 3, 8], np.r_[:40, 7, 1]
+    tally.add(Scored(predicted), codes, np.r_[np.full(40, 9.0), 2, 5])
+    last = [line.split() for line in str(Evaluation(tally, ColumnFacts())).splitlines()[-2:]]
+    assert last == [["c8", "as", "c1", "5"], ["c3", "as", "c7", "2"]]
 
 
 def test_a_cutoff_trades_precision_for_recall(polytomy, fitted, two_species):
@@ -104,3 +113,18 @@ def test_the_models_spellings_of_a_missing_value_hold_for_the_target(polytomy, f
         "evaluate", fitted(data, "y", "--missing", "untested"), data, "--json"
     ).figures
     assert (figures["rows"], figures["rows_without_target"], figures["accuracy"]) == (10, 5, 1)
+
+
+def test_a_rule_is_measured_whether_it_is_saved_or_given(polytomy, iris_model, iris, tmp_path):
+    (costs := tmp_path / "costs.csv").write_text(
+        "true,setosa,versicolor,virginica\nsetosa,0,1,1\nversicolor,1,0,1\nvirginica,9,9,0\n"
+    )
+    rule, page = ("--costs", costs, "--min-confidence", 0.8), tmp_path / "page.html"
+    saved = polytomy("evaluate", iris_model(*rule), iris, "--json", "--report", page).figures
+    assert saved == polytomy("evaluate", iris_model(), iris, "--json", *rule).figures
+    frame = pl.read_csv(iris)
+    expected = pt.evaluate(pt.load(iris_model(*rule)), frame, frame["species"]).to_dict()
+    for name in ("mean_cost", "answered", "accuracy_answered"):
+        assert saved[name] == pytest.approx(expected[name])
+    ranked = page.read_text(encoding="utf-8").split("Which columns matter?")[1]
+    assert ranked.index("petal_") < ranked.index("sepal_")

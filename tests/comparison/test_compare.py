@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,16 +14,17 @@ from sklearn.pipeline import make_pipeline
 
 import polytomy as pt
 from polytomy.comparison import compare as module
-from polytomy.comparison import trials
+from polytomy.comparison import race, trials
 from polytomy.fitting import footprint, memory
 
 FOLDS = KFold(3, shuffle=True, random_state=0)
+compare = partial(pt.compare, boosting=False)  # it takes most of the time
 
 
 def test_three_rows_of_iris_prove_nothing():
     X, y = load_iris(return_X_y=True)
     X, X_test, y, y_test = train_test_split(X, y, test_size=0.3, random_state=0, stratify=y)
-    result = pt.compare(X, y, test=(X_test, y_test), C=1.0)
+    result = compare(X, y, test=(X_test, y_test), C=1.0)
     accuracies = [one.scores["accuracy"].value for one in result.candidates.values()]
     assert accuracies == pytest.approx([1, 42 / 45, 1, 1])
     assert result.difference("softmax", "ovr").p_value == pytest.approx(0.25)
@@ -30,7 +32,7 @@ def test_three_rows_of_iris_prove_nothing():
 
 
 def test_iris_has_no_winner():
-    result = pt.compare(*load_iris(return_X_y=True))
+    result = compare(*load_iris(return_X_y=True))
     assert result.winner is None
     assert result.verdict.startswith("The data cannot tell the methods apart")
 
@@ -49,7 +51,7 @@ def split(path):
     ],
 )
 def test_coupling_wins_with_the_reference_scores(shared_data, name, reference):
-    result = pt.compare(**split(shared_data / f"{name}.npz"), encoder=pt.TableEncoder())
+    result = compare(**split(shared_data / f"{name}.npz"), encoder=pt.TableEncoder())
     assert result.winner == "ovo-coupled"
     for candidate, expected in zip(["softmax", "ovr", "ovo-coupled"], reference, strict=True):
         scores = result.candidates[candidate].scores
@@ -59,7 +61,7 @@ def test_coupling_wins_with_the_reference_scores(shared_data, name, reference):
 
 def test_scores_match_scikit_learn_on_the_same_folds(plain):
     X, y = plain
-    result = pt.compare(sparse.csr_array(X), y, C=0.5, cv=FOLDS)
+    result = compare(sparse.csr_array(X), y, C=0.5, cv=FOLDS)
     peer = LogisticRegression(C=0.5, tol=1e-10, max_iter=999)
     proba = cross_val_predict(peer, X, y, cv=FOLDS, method="predict_proba")
     softmax = result.candidates["softmax"]
@@ -80,7 +82,7 @@ def test_encoding_and_C_come_from_the_training_fold_alone(plain):
     )
     frame["kind"] = "k" + frame["kind"]
     frame.loc[::7, "x"] = np.nan
-    result = pt.compare(frame, y, cv=FOLDS, strategies=["softmax"])
+    result = compare(frame, y, cv=FOLDS, strategies=["softmax"])
     pipeline = make_pipeline(pt.TableEncoder(), pt.SoftmaxClassifier(C="cv"))
     with pytest.warns(pt.DataWarning):  # of a category that one fold lacks
         proba = cross_val_predict(pipeline, frame, y, cv=FOLDS, method="predict_proba")
@@ -96,8 +98,9 @@ def test_groups_expose_a_model_that_only_memorises():
     rng = np.random.default_rng(0)
     groups = np.arange(120) // 4
     X, y = rng.normal(size=(30, 40))[groups], (np.arange(30) % 3)[groups]
-    assert "guessing" not in pt.compare(X, y, C=1.0, strategies="softmax").verdict
-    assert "guessing" in pt.compare(X, y, C=1.0, strategies="softmax", groups=groups).verdict
+    with pytest.warns(pt.DataWarning, match="have a copy"):
+        assert "guessing" not in compare(X, y, C=1.0, strategies="softmax").verdict
+    assert "guessing" in compare(X, y, C=1.0, strategies="softmax", groups=groups).verdict
 
 
 def test_weights_count_as_repeated_rows(plain):
@@ -108,9 +111,9 @@ def test_weights_count_as_repeated_rows(plain):
         return X[rows].repeat(counts[rows], axis=0), y[rows].repeat(counts[rows])
 
     train, test = slice(200), slice(200, None)
-    expected = pt.compare(*repeated(train), test=repeated(test), C=1.0)
+    expected = compare(*repeated(train), test=repeated(test), C=1.0)
     test_set = X[test], y[test], counts[test]
-    found = pt.compare(X[train], y[train], sample_weight=counts[train], test=test_set, C=1.0)
+    found = compare(X[train], y[train], sample_weight=counts[train], test=test_set, C=1.0)
     for name, one in found.candidates.items():
         for metric, score in one.scores.items():
             wanted = expected.candidates[name].scores[metric].value
@@ -121,7 +124,7 @@ def test_sorted_rows_and_a_class_of_one_row_give_finite_scores(plain):
     X, y = plain[0], np.r_[-1, plain[1][1:]]
     order = np.argsort(y)
     with pytest.warns(pt.DataWarning, match="only one row of '-1'"):
-        result = pt.compare(X[order], y[order], C=1.0)
+        result = compare(X[order], y[order], C=1.0)
     assert 0.7 < result.candidates["ovo-coupled"].scores["log_loss"].value < 1
     assert (
         result.candidates["softmax"].confusion.sum(axis=1).tolist() == np.bincount(y + 1).tolist()
@@ -132,7 +135,7 @@ def test_sorted_rows_and_a_class_of_one_row_give_finite_scores(plain):
 def test_a_test_label_that_training_lacks_counts_as_an_error(plain):
     X, y = plain
     with pytest.warns(pt.DataWarning, match="2 rows of '7'"):
-        result = pt.compare(X[9:], y[9:], test=(X[:9], np.r_[7, 7, y[2:9]]), C=1.0)
+        result = compare(X[9:], y[9:], test=(X[:9], np.r_[7, 7, y[2:9]]), C=1.0)
     assert result.classes == [0, 1, 2, 7]
     assert result.candidates["ovr"].confusion[3].sum() == 2
 
@@ -144,9 +147,9 @@ def test_a_candidate_that_fails_is_shown_and_never_wins(plain, monkeypatch):
             raise MemoryError("no room")
         return trials.run_trial(strategy, *arguments)
 
-    monkeypatch.setattr(module, "run_trial", fragile)
+    monkeypatch.setattr(race, "run_trial", fragile)
     monkeypatch.setattr(module, "_MOST_CLASSES_FOR_OVO", 2)
-    result = pt.compare(*plain, C=1.0)
+    result = compare(*plain, C=1.0)
     statuses = [one.status for one in result.candidates.values()]
     assert statuses == ["failed", "ok", "skipped", "skipped"]
     assert result.recommended == "ovr"
@@ -160,7 +163,7 @@ def test_a_candidate_that_fails_is_shown_and_never_wins(plain, monkeypatch):
 
 def test_testing_the_same_rows_again_is_no_new_evidence_on_calibration(plain):
     folds = list(FOLDS.split(plain[0]))
-    once, again = (pt.compare(*plain, C=1.0, cv=folds * n, strategies="softmax") for n in (1, 6))
+    once, again = (compare(*plain, C=1.0, cv=folds * n, strategies="softmax") for n in (1, 6))
     assert "even perfect probabilities can seem off" in once.verdict
     assert again.verdict == once.verdict
 
@@ -168,7 +171,7 @@ def test_testing_the_same_rows_again_is_no_new_evidence_on_calibration(plain):
 def test_a_class_weight_may_name_a_class_that_some_fold_lacks(plain):
     X, y, weights = plain[0], np.r_[9, plain[1][1:]], {9: 5.0}
     with pytest.warns(pt.DataWarning, match="only one row"):
-        result = pt.compare(X, y, C=1.0, cv=2, class_weight=weights)
+        result = compare(X, y, C=1.0, cv=2, class_weight=weights)
     assert {one.status for one in result.candidates.values()} == {"ok"}
     inner = pt.SoftmaxClassifier(class_weight=weights)
     calibrated = pt.CalibratedClassifier(inner, cv=2).fit(X, y)
@@ -179,12 +182,12 @@ def test_a_class_weight_may_name_a_class_that_some_fold_lacks(plain):
 def test_the_scale_of_the_weights_does_not_change_the_verdict(plain, scale):
     X, y = plain[0][:200], plain[1][:200]
     options, test = {"C": 1.0, "strategies": ["softmax", "ovr"]}, (plain[0][200:], plain[1][200:])
-    scaled = pt.compare(X, y, test=(*test, np.full(100, scale)), **options)
-    assert scaled.verdict == pt.compare(X, y, test=test, **options).verdict
+    scaled = compare(X, y, test=(*test, np.full(100, scale)), **options)
+    assert scaled.verdict == compare(X, y, test=test, **options).verdict
 
 
 def test_two_classes_are_fitted_once(plain):
-    result = pt.compare(plain[0], plain[1] > 0, C=1.0)
+    result = compare(plain[0], plain[1] > 0, C=1.0)
     assert [one.status for one in result.candidates.values()] == ["ok"] + ["skipped"] * 3
     assert "leaves out" not in result.verdict
 
@@ -193,7 +196,7 @@ def test_a_strategy_beyond_memory_is_skipped_with_the_figure_of_plan(plain, monk
     needs = {"softmax": 10**12, "ovr": 0, "ovo": 0}
     monkeypatch.setattr(footprint, "working_bytes", lambda strategy, *_: needs[strategy])
     monkeypatch.setattr(memory, "memory_limit", lambda: 10**9)
-    softmax = pt.compare(*plain, C=1.0, cv=2).candidates["softmax"]
+    softmax = compare(*plain, C=1.0, cv=2).candidates["softmax"]
     assert softmax.status == "skipped"
     assert "needs about 1 TB" in softmax.reason
 
@@ -204,12 +207,12 @@ def test_a_table_of_counts_is_not_folded_in_silence(form):
     counts = np.random.default_rng(0).integers(1, 20, size=24)
     options = {"sample_weight": counts, "C": 1.0, "strategies": "softmax"}
     with pytest.warns(pt.DataWarning, match="table of counts"):
-        assert "table of counts" in str(pt.compare(X, y, **options))
+        assert "table of counts" in str(compare(X, y, **options))
     with pytest.warns(pt.DataWarning, match="table of counts"):
         pt.CalibratedClassifier().fit(X, y, counts)
     # Whole patterns are held out on purpose here, and here the weights are not counts.
-    assert not pt.compare(X, y, groups=np.arange(24) // 3, **options).to_dict()["cautions"]
-    assert not pt.compare(X, y, **options | {"sample_weight": counts / 7}).to_dict()["cautions"]
+    assert not compare(X, y, groups=np.arange(24) // 3, **options).to_dict()["cautions"]
+    assert not compare(X, y, **options | {"sample_weight": counts / 7}).to_dict()["cautions"]
 
 
 @pytest.mark.parametrize(
@@ -229,4 +232,4 @@ def test_a_table_of_counts_is_not_folded_in_silence(form):
 )
 def test_unusable_options_are_refused(plain, options, message):
     with pytest.raises(pt.InputError, match=message):
-        pt.compare(*plain, **options)
+        compare(*plain, **options)

@@ -1,14 +1,15 @@
+import pickle
 import re
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
 import numpy as np
+import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
 import polytomy as pt
-from polytomy.comparison.page import mix_up_rates
-from polytomy.report.heatmaps import MOST_IN_MATRIX, confusion_chart
+from polytomy.report.heatmaps import MOST_IN_MATRIX, confusion_chart, mix_up_rates
 
 LABELS = ["<script>x</script>", "$a^$ \x1b[31m", '차대사람 id="x" 1.2345']
 
@@ -45,8 +46,8 @@ def test_the_page_is_self_contained_and_labels_stay_text(result):
     assert len(ids) == len(set(ids))
     assert {*links, *re.findall(r"url\((.*?)\)", html)} <= {f"#{name}" for name in ids}
     svgs = [ElementTree.fromstring(svg) for svg in re.findall("<svg.*?</svg>", html, re.DOTALL)]
-    # Three each of differences, reliability diagrams and paths; four matrices; the map of pairs.
-    assert len(svgs) == 14
+    # Three each of differences, reliability diagrams and paths, and one confusion matrix.
+    assert len(svgs) == 10
 
 
 @pytest.mark.parametrize("kind", ["differences", "reliability", "confusion", "pairs", "path"])
@@ -78,9 +79,11 @@ def test_many_classes_are_all_named_and_their_worst_pair_leads():
     labels = np.array([f"card_payment_{k:02}" for k in range(30)])
     y = np.arange(180) % 30
     X = np.eye(30)[np.where(y == 29, 7, y)]  # two classes that look the same
-    result = pt.compare(X, labels[y], test=(X, labels[y]), C=10.0, strategies="softmax")
+    options = {"strategies": "softmax", "boosting": False}
+    with pytest.warns(pt.DataWarning, match="never predicts"):
+        result = pt.compare(X, labels[y], test=(X, labels[y]), C=10.0, **options)
     html = result.to_html()
-    assert set(labels) <= set(Page(html).texts)
+    assert all(label in "".join(Page(html).texts) for label in labels)
     listed = "".join(Page(html.split('<table class="pairs">')[1].split("</table>")[0]).texts)
     assert listed.split()[3:] == ["card_payment_07", "and", "card_payment_29", "50.0%6", "of", "12"]
 
@@ -93,3 +96,13 @@ def test_the_notebook_shows_the_verdict_and_the_figures_of_the_terminal(result):
             for text in (f"{score.value:.3f}", f"{score.low:.3f} to {score.high:.3f}"):
                 assert text in shown
                 assert text in str(result)
+
+
+def test_the_page_ranks_the_columns_and_says_what_became_of_each(plain):
+    X, y = plain
+    frame = pd.DataFrame({"weak": X[:, 0], "id": np.arange(300), "strong": y + 0.3 * X[:, 1]})
+    result = pt.compare(frame, y, C=1.0, cv=2, strategies="ovo", boosting=False)
+    html = pickle.loads(pickle.dumps(result)).to_html()
+    ranked = html.split("Which columns matter?")[1].split("</table>")[0]
+    assert ranked.index("strong") < ranked.index("weak")
+    assert "Columns used: 2. Left out: 1." in html

@@ -93,7 +93,7 @@ def verdict(confidence=None, **candidates):
         ({"softmax": (0.8, 0.5), "ovr": (0.9, 0.7)}, "ovr", "ovr", "OvR is the winner."),
         ({"softmax": (0.8, 0.7), "ovr": (0.8, 0.5)}, "ovr", "ovr", "on its probabilities"),
         ({"softmax": (0.8, 0.501), "ovr": (0.801, 0.5)}, None, "softmax", "cannot tell"),
-        ({"softmax": (0.8, 0.51), "ovr": (0.8, 0.5)}, None, "ovr", "cannot tell"),
+        ({"softmax": (0.8, 0.51), "ovr": (0.8, 0.5)}, None, "softmax", "cannot tell"),
         ({"ovo_vote": (0.81, None), "ovo_coupled": (0.8, 0.5)}, "ovo-coupled", "ovo-coupled", ""),
         ({"ovo_vote": (0.9, None), "ovo_coupled": (0.8, 0.5)}, "ovo-vote", "ovo-vote", "winner"),
         ({"softmax": (0.34, 1.1), "ovr": (0.34, 1.5)}, None, "softmax", "than guessing"),

@@ -13,12 +13,14 @@ from polytomy.cli.options import (
     Data,
     Json,
     Reading,
+    Report,
     Target,
     check_model_output,
     check_output,
-    check_suffix,
+    check_report,
     option,
     possible_names,
+    report_title,
 )
 from polytomy.cli.training import Training, read_training, saved_model
 from polytomy.errors import InputError
@@ -35,6 +37,9 @@ class Contest:
 
     strategies: Annotated[
         list[str] | None, option(_FITS, "Some of softmax,ovr,ovo (all).", metavar="NAMES")
+    ] = None
+    boosting: Annotated[
+        bool | None, option(_FITS, "Run gradient boosting as a yardstick (unless it is slow).")
     ] = None
     C: Annotated[
         str, option(_FITS, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
@@ -79,8 +84,9 @@ def compare(
     test: Annotated[
         str | None, typer.Option(metavar="DATA", help="Judge on this file, instead of on folds.")
     ] = None,
-    report: Annotated[
-        Path | None, typer.Option(metavar="FILE.html", help="Write a page with the charts.")
+    report: Report = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each row's out-of-fold predictions.")
     ] = None,
     output: Annotated[
         Path | None,
@@ -92,13 +98,16 @@ def compare(
     reading: Reading,
 ) -> None:
     """Try softmax, one-vs-rest and one-vs-one on a table, and say which to use."""
-    _check_files(data, test, report, output)
+    from polytomy.cli import writers
+
+    _check_files(data, test, report, output, predictions)
+    form = writers.output_format(predictions, None)
     if test is not None and contest.cv is not None:
         raise InputError("--test takes the place of the folds. Give either it or --cv.")
     training = read_training(data, target, reading, columns, contest.groups)
 
     from polytomy.cli.counts import as_cases
-    from polytomy.comparison.compare import compare_dataset
+    from polytomy.comparison.compare import Entries, compare_dataset
     from polytomy.comparison.data import checked_dataset, with_test_set
     from polytomy.storage.model_file import write_model
 
@@ -110,12 +119,15 @@ def compare(
     strategies = [name for name in possible_names(contest.strategies) if "," not in name] or None
     options = contest.options(training.y)
     with working("Comparing") as progress:
-        result = compare_dataset(dataset, strategies, contest.cv or 5, options, progress)
+        entries = Entries(strategies, boosting=contest.boosting)
+        result = compare_dataset(dataset, entries, contest.cv or 5, options, progress)
     # The files come first: a reader that closes the pipe early must not cost the user them.
     try:
         if report is not None:
-            name = "standard input" if data == "-" else Path(data).name
-            result.to_html(report, title=f"Predicting {training.target} in {name}")
+            result.to_html(report, title=report_title(training.target, data))
+        if predictions is not None:
+            frame = result._findings.located(result.predictions)
+            writers.write_rows([frame], predictions, form, exact=False)
         if output is not None:
             with working("Fitting on all rows"):
                 encoder, classifier = result.refit()
@@ -131,14 +143,16 @@ def compare(
         notice(f"Saved {result.recommended}, fitted on all rows, to {output}.")
 
 
-def _check_files(data: str, test: str | None, report: Path | None, output: Path | None) -> None:
-    if report is not None:
-        check_output(report, data, test)
-        check_suffix(report, "--report writes HTML", ".html", ".htm")
+def _check_files(
+    data: str, test: str | None, report: Path | None, output: Path | None, predictions: Path | None
+) -> None:
+    check_report(report, output, data, test)
     if output is not None:
         check_model_output(output, data, test)
-    if report and output and report.resolve() == output.resolve():
-        raise InputError("--report and --output name the same file. Give each its own.")
+    if predictions is not None:
+        check_output(predictions, data, test)
+        if predictions.resolve() in [path.resolve() for path in (report, output) if path]:
+            raise InputError("--predictions names the file of another output. Give it its own.")
     if test is not None and Path(test).resolve() == Path(data).resolve():
         raise InputError("--test is DATA itself, which flatters any model. Leave --test out.")
 

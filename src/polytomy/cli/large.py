@@ -1,7 +1,9 @@
 """The options of ``polytomy fit`` for a table that is larger than memory."""
 
+import os
 import re
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated
 
 from polytomy.cli.method import Method
@@ -61,6 +63,11 @@ class Large:
             raise InputError(f"--memory takes a size such as 800MB or 2GiB, got {self.memory!r}.")
         power = "KMGT".index(size[2].upper()) + 1
         return int(float(size[1]) * (1024 if size[3] else 1000) ** power)
+
+
+def scratch_folder(output: Path) -> Path | None:
+    """The usual temporary folder may itself be in memory, and no other machine sees it."""
+    return None if os.environ.get("TMPDIR") else output.parent
 
 
 def check_method(method: Method) -> None:

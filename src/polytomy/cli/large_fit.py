@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from polytomy.cli.console import print_notices, waiting, working
-from polytomy.cli.large import PROGRAM_BYTES, Large, check_method
+from polytomy.cli.holdout import Holdout
+from polytomy.cli.large import PROGRAM_BYTES, Large, check_method, scratch_folder
 from polytomy.cli.method import Method
 from polytomy.cli.options import Columns, Reading, possible_names
 from polytomy.cli.training import overrides_for, training_rows, with_layout
@@ -43,14 +44,14 @@ def fit_large(
     reading: Reading,
     large: Large,
     output: Path,
+    holdout: Holdout | None,
 ) -> tuple[SavedModel, dict[str, Any]]:
     """The model, and the counts of rows."""
     check_method(method)
     memory = working_memory() if large.bytes is None else large.bytes - PROGRAM_BYTES
     threads = thread_count(method.n_jobs)
     with ExitStack() as stack:
-        # The usual temporary folder may itself be in memory, and no other machine sees it.
-        spool = stack.enter_context(scratch(None if os.environ.get("TMPDIR") else output.parent))
+        spool = stack.enter_context(scratch(scratch_folder(output)))
         client = _client(stack, large, threads, spool.store(None))
         as_written = [*filter(None, [target]), *possible_names(columns.categorical)]
         with working("Reading") as progress:
@@ -61,7 +62,7 @@ def fit_large(
                 progress=progress,
                 batch_bytes=min(BATCH_BYTES, memory // _BATCHES_OF_MEMORY),
             )
-            staged = stage(training_rows(tables, columns), spool, target, columns.weight)
+            staged = stage(training_rows(tables, holdout), spool, target, columns.weight)
         print_notices(staged.notices)
         labelling = staged.labelling
         classifier = method.build(labelling.classes)

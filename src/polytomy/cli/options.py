@@ -52,6 +52,9 @@ HoldoutColumn = Annotated[
         help="The held-out rows: those where COLUMN is not 'train', or has this value.",
     ),
 ]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Write a page with the charts.")
+]
 Cutoff = Annotated[
     float | None,
     typer.Option(
@@ -141,8 +144,9 @@ class Columns:
         str | None,
         option(
             _COLUMNS,
-            "Do not train on the rows where COLUMN is not 'train', or has this value.",
-            metavar="COLUMN[=VALUE]",
+            "Do not train on this share of the rows, such as 0.2; or on those where COLUMN is not "
+            "'train', or has this value.",
+            metavar="SHARE|COLUMN[=VALUE]",
         ),
     ] = None
 
@@ -206,6 +210,21 @@ def check_suffix(output: Path, content: str, *suffixes: str) -> None:
     """Refuse a name that promises another format: it may be that of a table or a model."""
     if output.suffix.lower() not in ("", *suffixes):
         raise InputError(f"{content}. Use a name such as {output.stem}{suffixes[0]}.")
+
+
+def check_report(report: Path | None, output: Path | None, *inputs: str | Path | None) -> None:
+    """As `check_output`, for the page of ``--report`` beside the model of ``--output``."""
+    if report is None:
+        return
+    check_output(report, *inputs)
+    check_suffix(report, "--report writes HTML", ".html", ".htm")
+    if output is not None and report.resolve() == output.resolve():
+        raise InputError("--report and --output name the same file. Give each its own.")
+
+
+def report_title(target: str | None, data: str) -> str:
+    name = "standard input" if data == "-" else Path(data).name
+    return f"Predicting {target or 'the class'} in {name}"
 
 
 def check_model_output(output: Path, *inputs: str | Path | None) -> None:

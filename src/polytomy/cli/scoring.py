@@ -28,6 +28,7 @@ from polytomy.preprocessing.cost_table import cost_matrix
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.numerals import Numerals, common_mark
 from polytomy.storage.model_file import read_model
+from polytomy.storage.saved import SavedModel
 
 if TYPE_CHECKING:
     from polytomy.explanation.explainer import Explainer
@@ -49,14 +50,9 @@ class Decision(NamedTuple):
 class Scorer:
     """A model file, and a tally of what it meets in new rows that it did not meet in training."""
 
-    def __init__(self, path: Path, cutoff: float | None, device: str | None) -> None:
+    def __init__(self, model: Path | SavedModel, cutoff: float | None, device: str | None) -> None:
         check_device(device)
-        try:
-            self.saved = read_model(path)
-        except InputError as error:
-            if path.suffix.lower() not in TABLE_SUFFIXES:
-                raise
-            raise InputError(f"{error} Name the MODEL first, and then the DATA.") from None
+        self.saved = model if isinstance(model, SavedModel) else _opened(model)
         self.model, self.classes = self.saved.fitted.model, self.saved.fitted.classes
         self.only_votes = only_votes(self.model)
         self._cutoff, self._device = cutoff, device
@@ -137,6 +133,10 @@ class Scorer:
         if fitted.keys() & {"header_rows", "encoding"}:  # lacking these, a file may still be read
             notices[hint] = None
         print_notices(notices)
+        self.warn()
+
+    def warn(self) -> None:
+        """Print what the rows so far held that training did not."""
         print_notices(self._log.messages(), "warning")
 
     def _layout_of_training(self, options: ReadOptions) -> dict[str, Any]:
@@ -219,6 +219,15 @@ class Scorer:
         else:
             columns = find_columns(names, table.columns)
         return _complete_numbers(table, columns)
+
+
+def _opened(path: Path) -> SavedModel:
+    try:
+        return read_model(path)
+    except InputError as error:
+        if path.suffix.lower() not in TABLE_SUFFIXES:
+            raise
+        raise InputError(f"{error} Name the MODEL first, and then the DATA.") from None
 
 
 def _complete_numbers(table: Table, columns: list[str]) -> Floats:

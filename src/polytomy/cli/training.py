@@ -11,6 +11,7 @@ from polytomy.io.options import LAYOUT_OPTIONS, ReadOptions
 
 if TYPE_CHECKING:
     from polytomy.arrays import Floats, Labels
+    from polytomy.cli.holdout import Holdout
     from polytomy.io.table import Table
     from polytomy.preprocessing.encoding import Encoding
     from polytomy.preprocessing.learning import Overrides
@@ -31,9 +32,15 @@ class Training:
 
 
 def read_training(
-    data: str, target: str | None, reading: Reading, columns: Columns, groups: str | None = None
+    data: str,
+    target: str | None,
+    reading: Reading,
+    columns: Columns,
+    groups: str | None = None,
+    holdout: "Holdout | None" = None,
 ) -> Training:
     """Read DATA and split off its target, weights and groups, printing the notices."""
+    from polytomy.cli.holdout import Holdout
     from polytomy.io.names import find_column
     from polytomy.io.reading import read
     from polytomy.preprocessing.target import split_target
@@ -43,7 +50,9 @@ def read_training(
     with working("Reading") as progress:
         table = read(data, reading.options(), as_written=as_written, progress=progress)
     print_notices(table.notices)
-    (table,) = training_rows([table], columns)
+    if holdout is None and columns.holdout is not None:
+        holdout = Holdout(columns.holdout, target, groups)
+    (table,) = training_rows([table], holdout)
     labelled = split_target(table, target, columns.weight)
     print_notices(labelled.notices)
 
@@ -65,14 +74,11 @@ def read_training(
     )
 
 
-def training_rows(tables: Iterable["Table"], columns: Columns) -> Iterator["Table"]:
+def training_rows(tables: Iterable["Table"], holdout: "Holdout | None") -> Iterator["Table"]:
     """The batches of DATA, less the rows that ``--holdout`` keeps from training."""
-    from polytomy.cli.holdout import Holdout
-
-    if columns.holdout is None:
+    if holdout is None:
         yield from tables
         return
-    holdout = Holdout(columns.holdout)
     yield from map(holdout.training_rows, tables)
     print_notices([holdout.summary()])
 

@@ -1,19 +1,17 @@
 """What was measured of one candidate."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from polytomy.arrays import Floats
-from polytomy.comparison.statistics import Estimate, Tested
+from polytomy.comparison.statistics import Tested
 from polytomy.comparison.trials import Answers, Trial
+from polytomy.evaluation.intervals import Estimate
 from polytomy.models import metrics
 from polytomy.models.base import CPath
-
-TITLES = {"softmax": "Softmax", "ovr": "OvR", "ovo-vote": "OvO vote", "ovo-coupled": "OvO coupled"}
-"""The candidates, simplest first."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +29,7 @@ class Candidate:
     predict_seconds : float
         The median for 1,000 rows.
     model_bytes : int
+        Known only for polytomy's own candidates, as C is.
     C : tuple of float
         The value used on each split.
     confusion : ndarray of shape (K, K)
@@ -57,6 +56,7 @@ class Candidate:
         if self.status != "ok":
             return {"status": self.status, "reason": self.reason}
         public = {name: value for name, value in asdict(self).items() if name != "_paths"}
+        public |= {k: None for k in ("fit_seconds", "predict_seconds") if np.isnan(public[k])}
         lists = {"C": list(self.C), "warnings": list(self.warnings)}
         return public | lists | {"confusion": self.confusion.tolist()}
 
@@ -66,16 +66,21 @@ def summarise(
 ) -> Candidate:
     """A candidate's trials on all the splits, as one record."""
     scores = {metric: tested.estimate(answers, metric) for metric in metrics.METRICS}
-    each_row = [trial.predict_seconds / len(trial.answers.predicted) for trial in trials]
-    flags = {name: np.concatenate([t.votes[name] for t in trials]) for name in trials[0].votes}
-    return Candidate(
+    scored = Candidate(
         status="ok",
         scores={metric: score for metric, score in scores.items() if score is not None},
+        confusion=metrics.confusion(tested.codes, answers.predicted, n_labels, tested.weights),
+    )
+    if not trials:  # nothing was fitted
+        return scored
+    each_row = [trial.predict_seconds / len(trial.answers.predicted) for trial in trials]
+    flags = {name: np.concatenate([t.votes[name] for t in trials]) for name in trials[0].votes}
+    return replace(
+        scored,
         fit_seconds=float(np.median([trial.fit_seconds for trial in trials])),
         predict_seconds=1000 * float(np.median(each_row)),
         model_bytes=max(trial.model_bytes for trial in trials),
-        C=tuple(trial.C for trial in trials),
-        confusion=metrics.confusion(tested.codes, answers.predicted, n_labels, tested.weights),
+        C=tuple(trial.C for trial in trials if trial.C is not None),
         votes={name: float(np.average(on, weights=tested.weights)) for name, on in flags.items()},
         warnings=tuple(dict.fromkeys(text for trial in trials for text in trial.warnings)),
         _paths=tuple(trial.path for trial in trials if trial.path is not None),

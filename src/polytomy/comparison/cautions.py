@@ -4,9 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import is_sparse
-from polytomy.comparison.data import Dataset
+from polytomy.arrays import Features, is_sparse, is_tensor
+from polytomy.comparison.data import Dataset, Sample
+from polytomy.errors import option
+from polytomy.estimators.external.rows import Rows
+from polytomy.evaluation.cautions import copies_across
 from polytomy.fitting.counts import COUNTS_CAUTION, are_counts, is_table_of_counts, row_prints
+from polytomy.fitting.folds import Folds
 from polytomy.io.names import counted, listing
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column_warnings import column_warnings
@@ -15,7 +19,7 @@ from polytomy.preprocessing.learning import learn_encoding
 _LEAST_REPEATED = 5
 
 
-def data_cautions(data: Dataset) -> list[str]:
+def data_cautions(data: Dataset, folds: Folds) -> list[str]:
     """One sentence or two for each cause."""
     rows, cautions = data.rows.weighted(), []
     may_split_counts = data.test is None and rows.groups is None and are_counts(rows.weights)
@@ -27,10 +31,16 @@ def data_cautions(data: Dataset) -> list[str]:
         if data.test is not None:
             encoding.read(data.test.X, log := CellWarnings())
             cautions += log.messages()
-        if may_split_counts:
+        if folds:
             X = encoding.transform(X)
     if may_split_counts and is_table_of_counts(X, rows.codes, rows.weights):
         cautions.append(COUNTS_CAUTION)
+    elif copies := _copies_across_folds(X, rows, folds):
+        cautions.append(
+            f"{copies} have a copy in the folds that they were predicted from. If those are one "
+            "record twice, they flatter every method, and flexible ones most. Remove the "
+            f"duplicates, or keep them in one fold with {option('groups')}."
+        )
     if data.test is None and len(lone := data.classes[np.bincount(data.rows.codes) == 1]):
         cautions.append(
             f"There is only one row of {listing(lone.tolist())}. The fold that tests such a row "
@@ -54,6 +64,20 @@ def data_cautions(data: Dataset) -> list[str]:
             "saw. Every method scores an error and a log loss of 36 on each."
         )
     return cautions
+
+
+def _copies_across_folds(X: Features, rows: Sample, folds: Folds) -> str | None:
+    if not folds:
+        return None
+    splits = [
+        (
+            np.flatnonzero(np.isin(rows.positions, train)),
+            np.flatnonzero(np.isin(rows.positions, test)),
+        )
+        for train, test in folds
+    ]
+    prints = Rows(X).fingerprints(kernel=False) if is_tensor(X) else row_prints(X)
+    return copies_across(prints, rows.codes, splits)
 
 
 def _classes_of_one_group(data: Dataset) -> list[Any]:

@@ -1,31 +1,40 @@
 """``compare``: the strategies side by side, on the same folds."""
 
 import warnings
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
-from polytomy.comparison.candidates import Candidate, summarise
+from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.cautions import data_cautions
 from polytomy.comparison.data import Dataset, Sample, checked_dataset, with_test_set
+from polytomy.comparison.names import OURS, STRATEGIES, YARDSTICKS, joined
+from polytomy.comparison.race import Race
 from polytomy.comparison.results import Comparison
-from polytomy.comparison.statistics import Tested
-from polytomy.comparison.trials import CANDIDATES, Answers, Trial, memory_refusal, run_trial
-from polytomy.comparison.verdict import Contest
 from polytomy.errors import DataWarning, InputError
+from polytomy.estimators.arguments import check_flags, is_estimator
 from polytomy.estimators.base import check_classes
 from polytomy.estimators.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
-from polytomy.fitting.footprint import StrategyName
 from polytomy.io.names import as_names
 from polytomy.preprocessing.learning import Overrides
 from polytomy.progress import Progress, progress_bar
 
 # Coupling costs the cube of this for each row of each search for C.
 _MOST_CLASSES_FOR_OVO = 300
+
+
+@dataclass(frozen=True)
+class Entries:
+    """What to try, as `compare` takes it."""
+
+    strategies: Iterable[str] | None = None
+    estimators: Mapping[str, Any] | None = None
+    boosting: bool | None = None
 
 
 def compare(
@@ -36,6 +45,8 @@ def compare(
     groups: Any = None,
     test: tuple[Any, ...] | None = None,
     strategies: Iterable[str] | None = None,
+    estimators: Mapping[str, Any] | None = None,
+    boosting: bool | None = None,
     encoder: Any = "auto",
     C: float | str = "cv",
     l1_ratio: float = 0.0,
@@ -63,6 +74,12 @@ def compare(
         Judge on these rows instead of by cross-validation.
     strategies : iterable of {"softmax", "ovr", "ovo"}, optional
         The default is all, less one-vs-one beyond 300 classes.
+    estimators : dict, optional
+        Further candidates, from a name to any scikit-learn classifier. Each gets the same encoded
+        features and weights, and none of the options below.
+    boosting : bool, optional
+        Whether to run scikit-learn's HistGradientBoostingClassifier as a yardstick, which is never
+        recommended. By default it runs unless it would take minutes.
     encoder : TableEncoder, None or "auto", default="auto"
         ``"auto"`` encodes a data frame with ``TableEncoder()``, and takes an array as it is.
     cv : int, splitter or iterable of (train, test), default=5
@@ -77,6 +94,11 @@ def compare(
     -------
     Comparison
         It prints as a verdict and tables.
+
+    Examples
+    --------
+    >>> result = pt.compare(X, y, estimators={"forest": RandomForestClassifier()})
+    >>> result.mislabelled().head(10)
     """
     X, overrides = _for_encoding(X, encoder)
     data = checked_dataset(X, y, sample_weight, groups, overrides)
@@ -87,95 +109,33 @@ def compare(
     options = {"C": C, "l1_ratio": l1_ratio, "class_weight": class_weight, "scoring": scoring}
     options |= {"one_se": one_se, "random_state": random_state, "n_jobs": n_jobs}
     with progress_bar("Comparing", show=verbose) as progress:
-        return compare_dataset(data, strategies, cv, options, progress)
+        return compare_dataset(
+            data, Entries(strategies, estimators, boosting), cv, options, progress
+        )
 
 
 def compare_dataset(
-    data: Dataset,
-    strategies: Iterable[str] | None,
-    cv: Any,
-    options: Mapping[str, Any],
-    progress: Progress,
+    data: Dataset, entries: Entries, cv: Any, options: Mapping[str, Any], progress: Progress
 ) -> Comparison:
     """`compare`, on checked data. ``options`` are the classifiers' arguments."""
     present = np.bincount(data.rows.codes, data.rows.weights) > 0
     check_classes(data.classes, present)
-    race = _Race(data, options, *_entrants(strategies, int(present.sum())))
-    cautions = data_cautions(data)
+    if entries.boosting is not None:
+        check_flags(boosting=entries.boosting)
+    ours, out = _our_fits(entries, int(present.sum()))
+    boosting = None if entries.boosting is None else bool(entries.boosting)
+    race = Race(data, options, ours, out, _checked_estimators(entries.estimators), boosting)
+    folds = [] if data.test is not None else _outer_folds(data.rows, cv, options["random_state"])
+    cautions = data_cautions(data, folds)
     for caution in cautions:
         warnings.warn(caution, DataWarning, stacklevel=3)
-    folds = [] if data.test is not None else _outer_folds(data.rows, cv, options["random_state"])
-    steps = len(race.strategies) * max(len(folds), 1)
+    fits = race.fits
     for index, (train, test) in enumerate(data.splits(folds)):
         race.note_split(train, test)
-        for place, strategy in enumerate(race.strategies):
-            race.run(strategy, train, test)
-            progress((index * len(race.strategies) + place + 1) / steps)
+        for place, fit in enumerate(fits):
+            race.run(fit, train, test)
+            progress((index + (place + 1) / len(fits)) / max(len(folds), 1))
     return race.result(cautions)
-
-
-@dataclass
-class _Race:
-    """The trials so far. A strategy that is ``out`` takes no further part."""
-
-    data: Dataset
-    options: Mapping[str, Any]
-    strategies: list[StrategyName]
-    out: dict[str, Candidate]
-    trials: dict[str, list[Trial]] = field(default_factory=dict)
-    errors: list[Exception] = field(default_factory=list)
-    tests: list[Sample] = field(default_factory=list)
-    training_rows: int = 0
-
-    def note_split(self, train: Sample, test: Sample) -> None:
-        self.tests.append(replace(test, X=None))
-        self.training_rows += len(train.codes)
-
-    def run(self, strategy: StrategyName, train: Sample, test: Sample) -> None:
-        if strategy in self.out:
-            return
-        if refusal := memory_refusal(strategy, train):
-            self.out[strategy] = Candidate("skipped", refusal)
-            return
-        try:
-            trials = run_trial(strategy, self.options, train, test, self.data.classes)
-        except Exception as error:  # the other strategies' results are still worth having
-            self.errors.append(error)
-            cause = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            self.out[strategy] = Candidate("failed", f"{cause}{error}")
-            return
-        for name, trial in trials.items():
-            self.trials.setdefault(name, []).append(trial)
-
-    def result(self, cautions: list[str]) -> Comparison:
-        if len(self.out) == len(self.strategies):
-            reasons = dict.fromkeys(str(candidate.reason) for candidate in self.out.values())
-            raise self.errors[0] if self.errors else InputError(" ".join(reasons))
-        sizes = [len(test.codes) for test in self.tests]
-        tested = Tested(
-            np.concatenate([test.codes for test in self.tests]),
-            np.concatenate([test.weights for test in self.tests]),
-            np.repeat(np.arange(len(sizes)), sizes),
-            sum(sizes) / self.training_rows,
-            max(
-                1.0, sum(sizes) / int(np.count_nonzero((self.data.test or self.data.rows).weights))
-            ),
-        )
-        n_labels = len(self.data.labels)
-        candidates, answers = {}, {}
-        for strategy in self.strategies:
-            for name in CANDIDATES[strategy]:
-                if strategy in self.out:
-                    candidates[name] = self.out[strategy]
-                    continue
-                answers[name] = Answers.joined([trial.answers for trial in self.trials[name]])
-                candidates[name] = summarise(self.trials[name], answers[name], tested, n_labels)
-        asked = (self.options["scoring"], self.options["class_weight"])
-        balanced = asked[0] == "balanced_accuracy" or isinstance(asked[1], str)
-        rows = self.data.rows
-        guess = Answers(np.full_like(tested.codes, np.bincount(rows.codes, rows.weights).argmax()))
-        contest = Contest(tested, answers, guess, "balanced_accuracy" if balanced else "accuracy")
-        return Comparison(candidates, contest, self.data, self.options, tuple(cautions))
 
 
 def _for_encoding(X: Any, encoder: Any) -> tuple[Any, Overrides | None]:
@@ -193,25 +153,42 @@ def _for_encoding(X: Any, encoder: Any) -> tuple[Any, Overrides | None]:
     return encoder._table(X), Overrides(**named)
 
 
-def _entrants(
-    strategies: Iterable[str] | None, n_classes: int
-) -> tuple[list[StrategyName], dict[str, Candidate]]:
-    """The strategies to show, and those among them that are not worth running."""
-    asked = [strategies] if isinstance(strategies, str) else strategies
-    asked = list(CANDIDATES if asked is None else asked)
-    if not asked or any(name not in CANDIDATES for name in asked):
-        raise InputError(f"strategies must be some of softmax, ovr and ovo, got {asked}.")
-    entered = [name for name in CANDIDATES if name in asked]
+def _our_fits(entries: Entries, n_classes: int) -> tuple[list[str], dict[str, Candidate]]:
+    """Polytomy's fits to show, and those among them that are not worth running."""
+    strategies = _chosen("strategies", entries.strategies, STRATEGIES)
+    out = {}
     if n_classes == 2:
         same = Candidate("skipped", "With two classes, every strategy is the same binary model.")
-        return entered, dict.fromkeys(entered[1:], same)
-    if strategies is None and n_classes > _MOST_CLASSES_FOR_OVO:
+        out = dict.fromkeys(strategies[1:], same)
+    elif entries.strategies is None and n_classes > _MOST_CLASSES_FOR_OVO:
         reason = (
             f"{n_classes:,} classes make {n_classes * (n_classes - 1) // 2:,} pairs, which is slow "
             "to tune. Name ovo among the strategies to run it all the same."
         )
-        return entered, {"ovo": Candidate("skipped", reason)}
-    return entered, {}
+        out = {"ovo": Candidate("skipped", reason)}
+    return strategies, out
+
+
+def _chosen(option: str, given: Iterable[str] | None, choices: Sequence[str]) -> list[str]:
+    asked = [given] if isinstance(given, str) else list(choices if given is None else given)
+    if not asked or any(name not in choices for name in asked):
+        raise InputError(f"{option} must be some of {joined(choices)}, got {asked}.")
+    return [name for name in choices if name in asked]
+
+
+def _checked_estimators(estimators: Mapping[str, Any] | None) -> dict[str, Any]:
+    if not isinstance(estimators, Mapping | None):
+        raise InputError("estimators must be a dict from a name to a classifier: {'svm': SVC()}.")
+    taken = {*OURS, *YARDSTICKS, "ovo", "ovo-rbf"}
+    for name, estimator in (estimators or {}).items():
+        if not isinstance(name, str) or not name or name in taken:
+            raise InputError(f"An estimator needs a name of its own, as text; got {name!r}.")
+        if not is_estimator(estimator) or is_regressor(estimator):
+            raise InputError(
+                f"estimators[{name!r}] must be an instance of a scikit-learn classifier, got "
+                f"{estimator!r}."
+            )
+    return dict(estimators or {})
 
 
 def _outer_folds(rows: Sample, cv: Any, random_state: Any) -> Folds:

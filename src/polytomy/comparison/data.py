@@ -13,6 +13,7 @@ from polytomy.estimators.blocks import refuse_blocks
 from polytomy.fitting.folds import Folds, as_groups
 from polytomy.io.names import listing
 from polytomy.io.table import Table, as_table
+from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.learning import Overrides, learn_encoding
 from polytomy.preprocessing.target import class_indices
 
@@ -24,14 +25,18 @@ class Sample:
     X: Any
     codes: Ints
     weights: Floats
+    positions: Ints  # among the rows that were given
     groups: Labels | None = None
+    encoding: Encoding | None = None  # what made X, if it was encoded
 
     def take(self, rows: Ints) -> "Sample":
         """Those of these rows that have weight."""
         rows = rows[self.weights[rows] > 0]
         X = self.X.take(rows) if isinstance(self.X, Table) else self.X[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return Sample(X, self.codes[rows], self.weights[rows], groups)
+        return Sample(
+            X, self.codes[rows], self.weights[rows], self.positions[rows], groups, self.encoding
+        )
 
     def weighted(self) -> "Sample":
         return self if self.weights.all() else self.take(np.arange(len(self.codes)))
@@ -64,8 +69,8 @@ class Dataset:
             return train, test
         encoding = learn_encoding(train.X, self.overrides, train.weights)
         return (
-            replace(train, X=encoding.transform(train.X)),
-            replace(test, X=encoding.transform(test.X)),
+            replace(train, X=encoding.transform(train.X), encoding=encoding),
+            replace(test, X=encoding.transform(test.X), encoding=encoding),
         )
 
 
@@ -78,7 +83,9 @@ def checked_dataset(
     classes, codes = validation.encode_labels(labels)
     if groups is not None and (groups := as_groups(groups)).shape != codes.shape:
         raise InputError(f"groups must have one value a row, {codes.shape}, got {groups.shape}.")
-    return Dataset(Sample(X, codes, weights, groups), classes, overrides, names)
+    return Dataset(
+        Sample(X, codes, weights, np.arange(len(codes)), groups), classes, overrides, names
+    )
 
 
 def with_test_set(data: Dataset, test: Any) -> Dataset:
@@ -105,7 +112,8 @@ def with_test_set(data: Dataset, test: Any) -> Dataset:
         )
     unseen, places = np.unique(labels[new], return_inverse=True)
     codes[new] = len(data.classes) + places
-    return replace(data, test=Sample(X, codes, weights), test_only_labels=tuple(unseen.tolist()))
+    rows = Sample(X, codes, weights, np.arange(len(codes)))
+    return replace(data, test=rows, test_only_labels=tuple(unseen.tolist()))
 
 
 def _checked(X: Any, y: Any, weights: Any, *, raw: bool) -> tuple[Any, Labels, Floats]:

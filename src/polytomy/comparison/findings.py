@@ -1,23 +1,27 @@
 """A comparison in words and tables, for the terminal, the notebook and the report alike."""
 
-import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from polytomy.comparison.candidates import TITLES, Candidate
+from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.data import Dataset
-from polytomy.comparison.statistics import Difference, Estimate
+from polytomy.comparison.names import title
+from polytomy.comparison.predictions import Predictions
+from polytomy.comparison.statistics import Difference
 from polytomy.comparison.verdict import Contest, Verdict
+from polytomy.errors import on_command_line
+from polytomy.evaluation.intervals import Estimate
 from polytomy.fitting.memory import format_bytes
 from polytomy.io.names import counted
 from polytomy.models.metrics import METRICS
 from polytomy.report.html import render
-from polytomy.report.text import format_table, printable
+from polytomy.report.text import format_table, wrapped
 
-_TEXT_WIDTH = 96
+_SHORTER = {"Balanced accuracy": "Balanced acc.", "Calibration error": "Calib. error"}
 
 
 class Cell(NamedTuple):
@@ -29,20 +33,30 @@ class Cell(NamedTuple):
 
 
 class Grid(NamedTuple):
-    """A table with a column for each of the candidates in ``names``."""
+    """A table with a row for each of some candidates, by name."""
 
     title: str
-    names: list[str]
+    columns: list[str]
     rows: dict[str, list[Cell]]
+
+    @classmethod
+    def of(
+        cls, title: str, names: list[str], columns: Mapping[str, Callable[[str], Cell]]
+    ) -> "Grid":
+        return cls(title, list(columns), {n: [cell(n) for cell in columns.values()] for n in names})
+
+    @property
+    def titles(self) -> dict[str, str]:
+        return {name: title(name) for name in self.rows}
 
     def plain(self) -> tuple[list[str], list[list[str]]]:
         """The header and the rows, with the small print on a line of its own."""
         lines = []
-        for label, cells in self.rows.items():
-            lines.append([label, *("* " * cell.clear + cell.main for cell in cells)])
+        for name, cells in self.rows.items():
+            lines.append([title(name), *("* " * cell.clear + cell.main for cell in cells)])
             if any(cell.aside for cell in cells):
                 lines.append(["", *(cell.aside for cell in cells)])
-        return [self.title, *(TITLES[name] for name in self.names)], lines
+        return [self.title, *(_SHORTER.get(text, text) for text in self.columns)], lines
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,24 +64,57 @@ class Findings:
     """All that there is to show."""
 
     candidates: Mapping[str, Candidate]
+    yardsticks: Mapping[str, Candidate]
     contest: Contest
     verdict: Verdict
     data: Dataset
     cautions: tuple[str, ...]
+    predictions: Predictions
+
+    @property
+    def results(self) -> dict[str, Candidate]:
+        return {**self.candidates, **self.yardsticks}
 
     @property
     def ran(self) -> list[str]:
-        return list(self.contest.answers)
+        """The candidates and then the yardsticks that have results."""
+        return [name for name, one in self.results.items() if one.status == "ok"]
 
     @property
     def rivals(self) -> list[str]:
-        return [name for name in self.ran if name != self.verdict.recommended]
+        """Without the commonest class, whose distance would dwarf the others'."""
+        return [name for name in self.ran if name not in (self.verdict.recommended, "commonest")]
+
+    @property
+    def has_votes(self) -> bool:
+        return any(one.votes for one in self.candidates.values())
 
     def gaps(self, reference: str, metric: str) -> dict[str, Difference]:
-        """Each other candidate that has this metric, minus ``reference``."""
-        scored = [name for name in self.ran if metric in self.candidates[name].scores]
-        others = [name for name in scored if name != reference and reference in scored]
+        """Each other method that has this metric, minus ``reference``."""
+        scored = [name for name in self.ran if metric in self.results[name].scores]
+        others = [n for n in scored if n not in (reference, "commonest") and reference in scored]
         return {name: self.contest.gap(name, reference, metric) for name in others}
+
+    def located(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """``frame`` with its positions as the lines of the file, on the command line."""
+        if not on_command_line():
+            return frame
+        table, rows = (self.data.test or self.data.rows).X, frame["row"].to_numpy()
+        places = pl.Series("row", rows + 1 if table.lines is None else table.lines[rows])
+        return frame.with_columns(places).rename({"row": table.unit})
+
+    def suspects(self, most: int) -> tuple[list[str], list[list[str]]] | None:
+        """The rows most likely to be mislabelled, as a table."""
+        if self.predictions.proba is None:
+            return None
+        frame = self.located(self.predictions.mislabelled())
+        place = frame.columns[0]
+        worst = frame.unique(place, maintain_order=True).head(most)  # counts repeat a line
+        rows = [
+            [f"{place} {row}", f"{label} ({own:.0%})", f"{other} ({top:.0%})"]
+            for row, label, other, own, top in worst.rows()
+        ]
+        return (["Most doubted", "Label", "Predicted"], rows) if rows else None
 
     def shape(self) -> str:
         """The size of the data, and how it was split."""
@@ -97,62 +144,65 @@ class Findings:
     def absences(self) -> list[str]:
         """Why a candidate has no results, and what any fit warned of."""
         lines: dict[tuple[str, str], list[str]] = {}
-        for name, one in self.candidates.items():
+        for name, one in self.results.items():
             events = [("warned", text) for text in one.warnings[:1]]
             for event in events if one.reason is None else [(one.status, one.reason)]:
-                lines.setdefault(event, []).append(TITLES[name])
+                lines.setdefault(event, []).append(title(name))
         return [f"{', '.join(who)} {what}: {why}" for (what, why), who in lines.items()]
 
     def scores(self) -> Grid:
-        rows = {
-            title: [_estimate(self.candidates[name].scores.get(metric)) for name in self.ran]
-            for metric, title in METRICS.items()
-        }
-        return Grid("Scores", self.ran, rows)
+        def column(metric: str) -> Callable[[str], Cell]:
+            return lambda name: _estimate(self.results[name].scores.get(metric))
+
+        return Grid.of("Scores", self.ran, {text: column(key) for key, text in METRICS.items()})
 
     def differences(self) -> Grid | None:
-        reference, rows = self.verdict.recommended, {}
-        for metric, title in METRICS.items():
-            if gaps := self.gaps(reference, metric):
-                rows[title] = [_difference(gaps.get(name)) for name in self.rivals]
-                if metric == "accuracy" and self.contest.tested.exact:
-                    rows["McNemar p"] = [Cell(_p(gaps[name].p_value)) for name in self.rivals]
-        return Grid(f"Minus {TITLES[reference]}", self.rivals, rows) if rows else None
+        reference, columns = self.verdict.recommended, {}
+
+        def column(gaps: dict[str, Difference]) -> Callable[[str], Cell]:
+            return lambda name: _difference(gaps.get(name))
+
+        for metric, text in METRICS.items():
+            if metric != "calibration_error" and (gaps := self.gaps(reference, metric)):
+                columns[text] = column(gaps)
+        if columns and self.contest.tested.exact:
+            exact = self.gaps(reference, "accuracy")
+            columns["McNemar p"] = lambda name: Cell(_p(exact[name].p_value))
+        return Grid.of(f"Minus {title(reference)}", self.rivals, columns) if columns else None
 
     def costs(self) -> Grid:
-        lines: dict[str, Callable[[Candidate], str]] = {
-            "C": lambda one: _three_figures(np.sort(one.C)[len(one.C) // 2]),
+        texts: dict[str, Callable[[Candidate], str]] = {
+            "C": lambda one: _three_figures(np.sort(one.C)[len(one.C) // 2]) if one.C else "-",
             "Time to fit": lambda one: _duration(one.fit_seconds),
-            "Predict 1,000 rows": lambda one: _duration(one.predict_seconds),
-            "Model size": lambda one: format_bytes(one.model_bytes),
+            "Predict 1,000": lambda one: _duration(one.predict_seconds),
+            "Size": lambda one: format_bytes(one.model_bytes) if one.model_bytes else "-",
         }
-        if "ovo-vote" in self.ran:
-            lines["Tied votes"] = lambda one: _share(one.votes.get("tied"))
-            lines["Cycle at the top"] = lambda one: _share(one.votes.get("top_cycle"))
-            lines["Any cycle"] = lambda one: _share(one.votes.get("any_cycle"))
-        ones = [self.candidates[name] for name in self.ran]
-        rows = {label: [Cell(show(one)) for one in ones] for label, show in lines.items()}
-        return Grid("Fits", self.ran, rows)
+        if self.has_votes:
+            texts["Tied votes"] = lambda one: _share(one.votes.get("tied"))
+            texts["Top cycle"] = lambda one: _share(one.votes.get("top_cycle"))
+            texts["Any cycle"] = lambda one: _share(one.votes.get("any_cycle"))
+        ones = {name: self.results[name] for name in self.ran if name != "commonest"}
+        rows = {name: [Cell(show(one)) for show in texts.values()] for name, one in ones.items()}
+        return Grid("Fits", list(texts), rows)
 
     def as_text(self) -> str:
-        """The verdict comes last, where a terminal leaves it in view."""
-        tables = [format_table(*grid.plain()) for grid in self._grids()]
-        warned = [*self.absences(), *self.cautions]
-        words = [self._legend(), *warned, self.verdict.headline]
-        parts = [self.shape(), *tables, *map(_wrapped, words)]
-        return "\n".join(["\n\n".join(parts), *map(_wrapped, self.verdict.reasons)])
+        verdict = "\n".join(map(wrapped, [self.verdict.headline, *self.verdict.reasons]))
+        warned = map(wrapped, [*self.absences(), *self.cautions])
+        tables = [format_table(*table) for table in self._tables()]
+        return "\n\n".join([verdict, *warned, self.shape(), *tables, wrapped(self._legend())])
 
     def as_notebook_html(self) -> str:
         return render(
             "notebook.html",
             headline=self.verdict.headline,
             lead=[*self.verdict.reasons, *self.cautions, *self.absences()],
-            tables=[grid.plain() for grid in self._grids()],
+            tables=self._tables(),
             notes=[f"{self.shape()}. {self._legend()}"],
         )
 
-    def _grids(self) -> list[Grid]:
-        return [grid for grid in (self.scores(), self.differences(), self.costs()) if grid]
+    def _tables(self) -> list[tuple[list[str], list[list[str]]]]:
+        grids = [grid.plain() for grid in (self.scores(), self.differences(), self.costs()) if grid]
+        return [*grids, *filter(None, [self.suspects(5)])]
 
     def _legend(self) -> str:
         return self.method() + " * marks a clear difference (p < 0.05)." * bool(self.rivals)
@@ -186,7 +236,3 @@ def _duration(seconds: float) -> str:
     if seconds < 0.995:
         return f"{float(f'{1000 * seconds:.2g}'):g} ms"
     return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:,.0f} s"
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(printable(text), _TEXT_WIDTH, break_on_hyphens=False)

@@ -2,31 +2,36 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 from sklearn.pipeline import Pipeline
 
 from polytomy.comparison.candidates import Candidate
-from polytomy.comparison.data import Dataset
+from polytomy.comparison.data import Sample
 from polytomy.comparison.findings import Findings
+from polytomy.comparison.names import make_classifier
 from polytomy.comparison.statistics import Difference
-from polytomy.comparison.trials import make_classifier
-from polytomy.comparison.verdict import Contest, judge
+from polytomy.comparison.trials import fit_estimator
 from polytomy.errors import InputError
 from polytomy.estimators.table_encoder import fitted_encoder
 from polytomy.models.metrics import METRICS
 from polytomy.preprocessing.learning import learn_encoding
-from polytomy.storage.atomic import PathLike, atomic_write
+from polytomy.storage.atomic import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_LISTED_ROWS = 100
 
 
 class Comparison:
     """What `compare` returns. It prints as a verdict and tables, in a terminal or a notebook.
 
-    Candidates are named ``"softmax"``, ``"ovr"``, ``"ovo-vote"`` and ``"ovo-coupled"``.
+    Candidates are named ``"softmax"``, ``"ovr"``, ``"ovo-vote"`` and ``"ovo-coupled"``, and
+    the user's estimators by their own names.
 
     Attributes
     ----------
@@ -35,30 +40,56 @@ class Comparison:
     winner : str or None
         The candidate that is clearly best; None if the data cannot single one out.
     recommended : str
-        The winner, or else the soundest choice among those that cannot be told apart.
+        The winner, or else the simplest of those that cannot be told apart.
     candidates : dict
         From each name to its ``Candidate``: status, scores, costs and confusion matrix.
+    yardsticks : dict
+        The same for ``"commonest"`` and ``"boosting"``, which are never recommended.
+    predictions : polars.DataFrame
+        Each tested row's position in X (``row``), ``fold`` and ``label``; the recommended
+        candidate's ``prediction`` and ``p_<class>``, with the label's ``margin`` over the likeliest
+        other class; and each candidate's prediction, as ``by_<name>``.
     classes : list
         The labels of the confusion matrices' rows and columns.
     """
 
     def __init__(
         self,
-        candidates: Mapping[str, Candidate],
-        contest: Contest,
-        data: Dataset,
+        found: Findings,
         options: Mapping[str, Any],
-        cautions: tuple[str, ...],
+        estimators: Mapping[str, Any],
+        first_split: tuple[Any, Sample],
     ) -> None:
-        absent = [name for name, one in candidates.items() if one.status != "ok"]
-        binary = len(np.unique(data.rows.codes[data.rows.weights > 0])) == 2
-        verdict = judge(contest, () if binary else absent)
+        verdict = found.verdict
         self.verdict = " ".join([verdict.headline, *verdict.reasons])
         self.winner, self.recommended = verdict.winner, verdict.recommended
-        self.candidates = dict(candidates)
-        self.classes = data.labels
-        self._options = options
-        self._findings = Findings(self.candidates, contest, verdict, data, cautions)
+        self.candidates, self.yardsticks = dict(found.candidates), dict(found.yardsticks)
+        self.classes = found.data.labels
+        self._findings, self._options, self._estimators = found, options, estimators
+        self._first_split = first_split  # the recommended model there, and some test rows
+
+    @cached_property
+    def predictions(self) -> pl.DataFrame:
+        return self._findings.predictions.frame()
+
+    def mislabelled(self) -> pl.DataFrame:
+        """The rows most likely to be mislabelled, worst first.
+
+        They are those whose label was less probable, out of fold, than another class, in the order
+        of that margin. Some are wrong labels, and some only hard cases.
+
+        Returns
+        -------
+        polars.DataFrame
+            ``row`` (the position in X), ``label``, ``prediction``, ``p_label``, ``p_prediction``.
+
+        Examples
+        --------
+        >>> X[result.mislabelled()["row"][:20]]
+        """
+        if self._findings.predictions.proba is None:
+            raise InputError("No candidate that ran gives probabilities, so none doubts a label.")
+        return self._findings.predictions.mislabelled()
 
     def difference(self, first: str, second: str, metric: str = "accuracy") -> Difference:
         """``first``'s score minus ``second``'s on the same rows.
@@ -80,17 +111,22 @@ class Comparison:
         """
         name, data = candidate or self.recommended, self._findings.data
         self._ran(name)
-        rows, classifier = data.rows, make_classifier(name, self._options)
-        X, model = rows.X, classifier
+        if name in self.yardsticks:
+            raise InputError(f"{name} is a yardstick. To have it fitted, pass it in estimators.")
+        rows, steps = data.rows, []
         if data.overrides is not None:
             encoding = learn_encoding(rows.X, data.overrides, rows.weights)
             given = asdict(data.overrides) | {"date_order": rows.X.options.date_order}
-            encoder, X = fitted_encoder(encoding, **given), encoding.transform(rows.X)
-            model = Pipeline([("encoder", encoder), ("classifier", classifier)])
-        classifier.fit(X, data.classes[rows.codes], rows.weights, rows.groups)
-        if data.overrides is None:
-            classifier._fitted = replace(classifier._fitted, feature_names=data.feature_names)
-        return model
+            steps = [("encoder", fitted_encoder(encoding, **given))]
+            rows = replace(rows, X=encoding.transform(rows.X))
+        if name in self._estimators:
+            classifier = fit_estimator(self._estimators[name], rows.weighted(), data.classes)
+        else:
+            classifier = make_classifier(name, self._options)
+            classifier.fit(rows.X, data.classes[rows.codes], rows.weights, rows.groups)
+            if not steps:
+                classifier._fitted = replace(classifier._fitted, feature_names=data.feature_names)
+        return Pipeline([*steps, ("classifier", classifier)]) if steps else classifier
 
     def plot(self, kind: str, candidate: str | None = None, metric: str = "accuracy") -> "Figure":
         """One of the report's charts, as a matplotlib figure.
@@ -112,17 +148,17 @@ class Comparison:
 
     def to_html(self, path: PathLike | None = None, *, title: str | None = None) -> str:
         """The report, as one self-contained page. It is also written to ``path``, if given."""
+        from polytomy.comparison.columns import column_facts
         from polytomy.comparison.page import page
+        from polytomy.evaluation.page import saved
 
-        html = page(self._findings, title)
-        if path is not None:
-            with atomic_write(path) as file:
-                file.write(html.encode())
-        return html
+        columns = column_facts(self._findings.data, *self._first_split)
+        return saved(page(self._findings, columns, title), path)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as plain Python values. ``differences`` are from the recommended one."""
         found = self._findings
+        doubts = found.predictions.proba is not None
         differences: dict[str, dict[str, Any]] = {name: {} for name in found.rivals}
         for metric in METRICS:
             for name, gap in found.gaps(self.recommended, metric).items():
@@ -136,7 +172,14 @@ class Comparison:
             "splits": found.contest.tested.n_splits,
             "method": found.method(),
             "candidates": {name: one._to_dict() for name, one in self.candidates.items()},
-            "differences": differences,
+            "yardsticks": {name: one._to_dict() for name, one in self.yardsticks.items()},
+            "differences": {
+                name: differences[name] for name in found.rivals if name in self.candidates
+            },
+            "boosting_difference": differences.get("boosting"),
+            "mislabelled": found.located(self.mislabelled().head(_LISTED_ROWS)).to_dicts()
+            if doubts
+            else None,
             "cautions": list(found.cautions),
         }
 
@@ -147,8 +190,8 @@ class Comparison:
         return self._findings.as_notebook_html()
 
     def _ran(self, name: str) -> Candidate:
-        if name not in self.candidates:
+        if name not in self._findings.results:
             raise InputError(f"The candidates are {', '.join(self.candidates)}, not {name!r}.")
-        if (candidate := self.candidates[name]).status != "ok":
+        if (candidate := self._findings.results[name]).status != "ok":
             raise InputError(f"{name} has no results ({candidate.status}): {candidate.reason}")
         return candidate

@@ -16,19 +16,11 @@ from scipy import special
 
 from polytomy.arrays import Bools, Floats, Ints
 from polytomy.comparison.trials import Answers
+from polytomy.evaluation.confusion import Confusion
+from polytomy.evaluation.intervals import LEVEL, Estimate
 from polytomy.models import metrics
 
-_LEVEL = 0.05
 _RANGES = {"log_loss": np.inf, "brier": 2.0}
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A score and its 95% interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 @dataclass(frozen=True)
@@ -44,7 +36,7 @@ class Difference:
     @property
     def clear(self) -> bool:
         """Whether chance is an unlikely cause."""
-        return self.p_value < _LEVEL
+        return self.p_value < LEVEL
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +88,14 @@ class Tested:
         bins = metrics.reliability(answers.confidence, self._right(answers), self.weights)
         return replace(bins, rows=bins.rows / self.repeats)
 
+    def confusion(self, answers: Answers, n_labels: int = 0) -> Confusion:
+        size = max(n_labels, self.codes.max() + 1, answers.predicted.max() + 1)
+        weights = self.weights / self.weights.max()
+        sums = (weights, self.repeats * weights**2)
+        return Confusion.of(
+            *(metrics.confusion(self.codes, answers.predicted, size, w) for w in sums)
+        )
+
     def _right(self, answers: Answers) -> Bools:
         right: Bools = answers.predicted == self.codes
         return right
@@ -137,14 +137,5 @@ def mcnemar(only_first: int, only_second: int) -> float:
     return 2 * float(special.bdtr(min(only_first, only_second), only_first + only_second, 0.5))
 
 
-def chance_calibration_error(bins: metrics.Reliability) -> float:
-    """The calibration error that perfect probabilities exceed once in twenty samples like this."""
-    rows = np.maximum(np.round(bins.rows), 1).astype(np.int64)
-    chances = np.clip(bins.confidence, 0, 1)
-    accuracy = np.random.default_rng(0).binomial(rows, chances, (2000, len(rows))) / rows
-    errors = np.abs(accuracy - chances) @ bins.weight / bins.weight.sum()
-    return float(np.quantile(errors, 1 - _LEVEL))
-
-
 def _quantile(freedom: int) -> float:
-    return float(special.stdtrit(freedom, 1 - _LEVEL / 2))
+    return float(special.stdtrit(freedom, 1 - LEVEL / 2))

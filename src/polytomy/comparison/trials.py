@@ -7,26 +7,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-import polytomy
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, Labels, is_sparse, to_numpy
 from polytomy.comparison.data import Sample
+from polytomy.comparison.names import candidates_of, make_classifier, strategy_of
 from polytomy.errors import InputError, PolytomyWarning
 from polytomy.estimators.base import Classifier
-from polytomy.estimators.external.adapter import for_fold
+from polytomy.estimators.external.adapter import fit_with, for_fold, gives_probabilities
 from polytomy.fitting.folds import stratified_folds
-from polytomy.fitting.footprint import StrategyName, check_fit
+from polytomy.fitting.footprint import check_fit
 from polytomy.models import metrics
 from polytomy.models.base import CPath
 from polytomy.models.pairwise import OneVsOneModel
 from polytomy.storage.codec import encode
-
-CANDIDATES: dict[StrategyName, tuple[str, ...]] = {
-    "softmax": ("softmax",),
-    "ovr": ("ovr",),
-    "ovo": ("ovo-vote", "ovo-coupled"),
-}
-_CLASSIFIERS = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "ovo": "OvOClassifier"}
 
 # Inner folds are added until this many rows have judged C. More would barely move the choice.
 _ROWS_TO_CHOOSE_C = 3000
@@ -41,6 +35,7 @@ class Answers:
     confidence: Floats | None = None
     log_loss: Floats | None = None
     brier: Floats | None = None
+    proba: Floats | None = None  # (n, K)
 
     @staticmethod
     def joined(parts: Sequence["Answers"]) -> "Answers":
@@ -56,26 +51,19 @@ class Trial:
     answers: Answers
     fit_seconds: float
     predict_seconds: float
-    model_bytes: int
-    C: float
-    path: CPath | None
     warnings: tuple[str, ...]
+    model: Any
+    model_bytes: int = 0
+    C: float | None = None
+    path: CPath | None = None
     votes: Mapping[str, Bools] = field(default_factory=dict)
 
 
-def make_classifier(candidate: str, options: Mapping[str, Any]) -> Classifier:
-    """The unfitted estimator behind a candidate's name, or a strategy's."""
-    strategy, _, rule = candidate.partition("-")
-    by_vote = {"rule": "vote"} if rule == "vote" else {}
-    classifier: Classifier = getattr(polytomy, _CLASSIFIERS[strategy])(**options, **by_vote)
-    return classifier
-
-
-def memory_refusal(strategy: StrategyName, train: Sample) -> str | None:
-    """Why this strategy cannot be fitted on this machine, if it cannot."""
+def memory_refusal(fit: str, train: Sample) -> str | None:
+    """Why this fit cannot be made on this machine, if it cannot."""
     sizes, X = np.bincount(train.codes), train.X
     try:
-        check_fit(strategy, sizes[sizes > 0], X.shape[1], X.nnz if is_sparse(X) else None)
+        check_fit(strategy_of(fit), sizes[sizes > 0], X.shape[1], X.nnz if is_sparse(X) else None)
     except InputError as refusal:
         return str(refusal)
     return None
@@ -94,31 +82,59 @@ def fit_tuned(classifier: Classifier, train: Sample, classes: Labels) -> Classif
     return classifier.fit(train.X, classes[train.codes], sample_weight=train.weights)
 
 
+def fit_estimator(estimator: Any, train: Sample, classes: Labels) -> Any:
+    """A fitted clone of any classifier. It need take weights only if there are some."""
+    y, weights = classes[train.codes], None if (train.weights == 1).all() else train.weights
+    return fit_with(clone(for_fold(estimator, classes, y)), train.X, y, weights, train.groups)
+
+
 def run_trial(
-    strategy: StrategyName, options: Mapping[str, Any], train: Sample, test: Sample, classes: Labels
+    fit: str, options: Mapping[str, Any], train: Sample, test: Sample, classes: Labels
 ) -> dict[str, Trial]:
-    """The trials of a strategy's candidates. Vote and coupling share one fit of the pairs."""
-    classifier = for_fold(make_classifier(strategy, options), classes, classes[train.codes])
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", PolytomyWarning)
-        start = time.perf_counter()
-        fitted = fit_tuned(classifier, train, classes)._state
-        fit_seconds = time.perf_counter() - start
+    """The trials of the candidates of one of our own fits."""
+    unfitted = for_fold(make_classifier(fit, options), classes, classes[train.codes])
+    classifier, fit_seconds, said = _watched(lambda: fit_tuned(unfitted, train, classes))
+    fitted = classifier._state
     model, known = fitted.model, np.searchsorted(classes, fitted.classes)
-    assert fitted.C is not None
 
     log_proba, predict_seconds = _timed(model.log_proba, test.X)
-    answers = _answers(log_proba, known, test.codes)
-    said = tuple(str(warning.message) for warning in caught)
-    trial = Trial(answers, fit_seconds, predict_seconds, _size(model), fitted.C, fitted.path, said)
-    if strategy != "ovo":
-        return {strategy: trial}
+    answers = answers_from(log_proba, known, test.codes, len(classes))
+    trial = Trial(answers, fit_seconds, predict_seconds, said, classifier)
+    trial = replace(trial, model_bytes=_size(model), C=fitted.C, path=fitted.path)
+    if strategy_of(fit) != "ovo":
+        return {fit: trial}
 
     trial = replace(trial, votes=_ties_and_cycles(model, test))
     by_vote = replace(model, rule="vote").with_jobs(options["n_jobs"])
     voted, predict_seconds = _timed(by_vote.predict, test.X)
     vote = replace(trial, answers=Answers(known[voted]), predict_seconds=predict_seconds)
-    return {"ovo-vote": vote, "ovo-coupled": trial}
+    return dict(zip(candidates_of(fit), (vote, trial), strict=True))
+
+
+def run_estimator(estimator: Any, train: Sample, test: Sample, classes: Labels) -> Trial:
+    """The trial of any classifier, which is judged by its own ``predict``."""
+    model, fit_seconds, said = _watched(lambda: fit_estimator(estimator, train, classes))
+    predicted, predict_seconds = _timed(model.predict, test.X)
+    answers = Answers(np.searchsorted(classes, predicted.ravel()))
+    if gives_probabilities(model):
+        with np.errstate(divide="ignore"):
+            log_proba = np.log(to_numpy(model.predict_proba(test.X)), dtype=np.float64)
+        if np.isnan(log_proba).any():
+            raise InputError("It gave NaN for a probability.")
+        known = np.searchsorted(classes, model.classes_)
+        probable = answers_from(log_proba, known, test.codes, len(classes))
+        answers = replace(probable, predicted=answers.predicted)
+    return Trial(answers, fit_seconds, predict_seconds, said, model)
+
+
+def _watched(fit: Callable[[], Any]) -> tuple[Any, float, tuple[str, ...]]:
+    """What ``fit`` returns, its time, and its warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", PolytomyWarning)
+        start = time.perf_counter()
+        model = fit()
+        seconds = time.perf_counter() - start
+    return model, seconds, tuple(str(warning.message) for warning in caught)
 
 
 def _timed(predict: Callable[[Features], Array], X: Features) -> tuple[Array, float]:
@@ -128,9 +144,9 @@ def _timed(predict: Callable[[Features], Array], X: Features) -> tuple[Array, fl
     return to_numpy(predict(X)), time.perf_counter() - start
 
 
-def _answers(log_proba: Floats, known: Ints, codes: Ints) -> Answers:
+def answers_from(log_proba: Floats, known: Ints, codes: Ints, n_classes: int) -> Answers:
     """Rows of a class that the model lacks are scored against a spare column of zeros."""
-    columns = np.full(max(known.max(), codes.max()) + 1, len(known))
+    columns = np.full(max(n_classes, codes.max() + 1), len(known))
     columns[known] = np.arange(len(known))
     padded = np.pad(log_proba, [(0, 0), (0, 1)], constant_values=-np.inf)
     proba = np.exp(padded)
@@ -139,6 +155,7 @@ def _answers(log_proba: Floats, known: Ints, codes: Ints) -> Answers:
         confidence=proba.max(axis=1),
         log_loss=metrics.row_log_loss(columns[codes], padded),
         brier=metrics.row_brier(columns[codes], proba),
+        proba=proba[:, columns[:n_classes]],
     )
 
 

@@ -22,7 +22,7 @@ HIGHER_IS_BETTER = frozenset({"accuracy", "balanced_accuracy"})
 
 # A class that training never saw has probability 0. As in scikit-learn, a row costs at most 36.04.
 _WORST_LOSS = -float(np.log(np.finfo(np.float64).eps))
-_BINS = 10
+BINS = 10
 
 
 def row_log_loss(codes: Ints, log_proba: Floats) -> Floats:
@@ -91,7 +91,7 @@ class Reliability:
 
 def confidence_bins(confidence: Floats) -> Ints:
     """Which of ten bins of equal width each probability falls in."""
-    bins: Ints = np.minimum((confidence * _BINS).astype(np.intp), _BINS - 1)
+    bins: Ints = np.minimum((confidence * BINS).astype(np.intp), BINS - 1)
     return bins
 
 

@@ -58,7 +58,7 @@ def split_target(
     With ``training``, a target that cannot be classified is refused. A label that is among a
     model's ``classes`` never counts as missing, however it is spelled.
     """
-    name = _target_name(table, target)
+    name = target_name(table, target)
     labels, spellings = _labels(table.frame[name], table.options.missing, classes)
     n_unlabelled, notices = labels.null_count(), []
     if n_unlabelled:
@@ -92,7 +92,8 @@ def class_indices(y: Labels, classes: Labels) -> Ints:
     return np.array([-1 if index is None else index for index in found], dtype=np.intp)[inverse]
 
 
-def _target_name(table: Table, target: str | None) -> str:
+def target_name(table: Table, target: str | None) -> str:
+    """The column of classes, as the table spells it."""
     if table.default_target is not None and target in (None, "y", "label"):
         return table.default_target
     if target is None:

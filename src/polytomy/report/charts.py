@@ -7,9 +7,23 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from polytomy.arrays import Floats
 from polytomy.models.base import CPath
 from polytomy.models.metrics import METRICS, Reliability
-from polytomy.report.canvas import BLUE, GREEN, INK, MUTED, RED, RULE, Drawing, canvas, lettering
+from polytomy.report.canvas import (
+    BLUE,
+    FONT_SIZE,
+    GREEN,
+    INK,
+    MUTED,
+    RED,
+    RULE,
+    Drawing,
+    canvas,
+    lettering,
+    shortened,
+    text_width,
+)
 
 _WIDTH = 300
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
@@ -27,7 +41,9 @@ class Gap(NamedTuple):
 
 def gaps_chart(title: str, gaps: Sequence[Gap], *, higher_is_better: bool) -> Drawing:
     """Each difference as a dot on its interval, around a line at zero."""
-    figure, axes = canvas(title, (_WIDTH - 114, 28 * len(gaps)), (30, 16, 46, 98))
+    labels = [shortened(gap.label, 18) for gap in gaps]
+    left = text_width(labels, FONT_SIZE) + 8
+    figure, axes = canvas(title, (_WIDTH - left, 28 * len(gaps)), (30, 16, 46, left))
     reach = 1.15 * max(max(abs(gap.low), abs(gap.high)) for gap in gaps) or 1.0
     for row, gap in enumerate(gaps):
         color = MUTED if gap.better is None else GREEN if gap.better else RED
@@ -36,7 +52,7 @@ def gaps_chart(title: str, gaps: Sequence[Gap], *, higher_is_better: bool) -> Dr
         axes.plot(gap.value, row, "o", color=color, mfc=face, ms=7, mew=1.6)
     axes.axvline(0, color=INK, lw=1, zorder=1)
     axes.set(xlim=(-reach, reach), ylim=(len(gaps) - 0.5, -0.5))
-    axes.set_yticks(range(len(gaps)), [gap.label for gap in gaps], **lettering())
+    axes.set_yticks(range(len(gaps)), labels, **lettering())
     axes.xaxis.set_major_locator(MaxNLocator(4, symmetric=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}".replace("-", "−")))
     axes.grid(axis="x", color=RULE, lw=0.6)
@@ -67,6 +83,23 @@ def reliability_chart(title: str, bins: Reliability) -> Drawing:
         axis.set_ticks(np.linspace(0, 1, 5), ["0", "25%", "50%", "75%", "100%"])
     _label(axes, "Confidence stated", "Predictions that were right")
     _entitle(figure, title, f"error {bins.error:.3f}")
+    return figure
+
+
+def abstention_chart(answered: Floats, accuracy: Floats, own: Sequence[float] | None) -> Drawing:
+    """Accuracy against the share answered, as the least confidence rises; ``own`` is the rule's."""
+    title, side = "Answering only when sure", _WIDTH - 72
+    figure, axes = canvas(title, (side, side), (30, 20, 44, 52))
+    axes.plot(answered, accuracy, ".-", color=BLUE, lw=1.8, ms=3, clip_on=False)
+    if own is not None:
+        axes.plot(*own, "o", color=RED, ms=9, mec="white", clip_on=False)
+    axes.set(xlim=(0, 1), ylim=(max(min(np.floor(10 * accuracy.min()) / 10, 0.9), 0), 1))
+    axes.set_xticks(np.linspace(0, 1, 5), ["0", "25%", "50%", "75%", "100%"])
+    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:.0%}"))
+    axes.grid(color=RULE, lw=0.6)
+    _label(axes, "Rows answered", "Answers that were right")
+    _entitle(figure, title)
     return figure
 
 

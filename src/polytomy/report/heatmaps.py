@@ -30,13 +30,25 @@ _SMALLEST_NUMBERED = 22  # pixels
 _READ_AT_A_GLANCE = 7  # so few classes keep their own order, which may mean something
 
 
-def confusion_chart(title: str, counts: Floats, labels: Sequence[Any]) -> Drawing:
+def mix_up_rates(confusion: Floats) -> Floats:
+    """For each pair of classes, the share of their rows in which one was taken for the other."""
+    totals = confusion.sum(axis=1)
+    rates: Floats = (confusion + confusion.T) / np.maximum(totals + totals[:, None], 1e-300)
+    np.fill_diagonal(rates, 0.0)
+    return rates
+
+
+def confusion_chart(
+    title: str, counts: Floats, labels: Sequence[Any], most: int = MOST_IN_MATRIX
+) -> Drawing:
     """Rows by true and predicted class, shaded by their share of the true class."""
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-    shown = np.sort(_in_worst_pairs(shares + shares.T, MOST_IN_MATRIX, fill=True))
+    shown = np.sort(_in_worst_pairs(shares + shares.T, most, fill=True))
+    if most < len(labels):
+        shown = shown[_similar_together(mix_up_rates(counts)[np.ix_(shown, shown)])]
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
     names = [labels[k] for k in shown]
-    figure, axes, cell = _grid(f"Confusion matrix of {title}", names, title)
+    figure, axes, cell = _grid(f"Confusion matrix of {title or 'the model'}", names, title)
     rows, columns = np.nonzero(counts)
     share, right = shares[rows, columns], rows == columns
     # Errors are mostly a few percent: the root, and a full colour at one half, keep them visible.
@@ -87,7 +99,9 @@ def _grid(description: str, labels: Sequence[Any], title: str) -> tuple[Drawing,
     below = room + 6 if upright else size + 6
     left = room + 26
     right = max(6.0, text_width([title], 13) * 1.1 - left - K * cell)
-    figure, axes = canvas(description, (K * cell, K * cell), (28, right, below + 26, left))
+    figure, axes = canvas(
+        description, (K * cell, K * cell), (28 if title else 4, right, below + 26, left)
+    )
     figure.smallest_text = size
     axes.set(xlim=(-0.5, K - 0.5), ylim=(K - 0.5, -0.5), facecolor="#f7f8fa")
     axes.spines[:].set_visible(False)

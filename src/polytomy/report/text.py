@@ -1,17 +1,24 @@
 """Plain text for a terminal, in which users' labels and column names stay text."""
 
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 
 CONTROL_PATTERN = "[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 """Characters that a terminal obeys rather than shows, bidirectional overrides among them."""
 
+_TEXT_WIDTH = 96
 _UNPRINTABLE = re.compile(CONTROL_PATTERN + "|[\ud800-\udfff]")
 
 
 def printable(value: object) -> str:
     """``str(value)`` on one line, with control characters spelled out as in Python source."""
     return _UNPRINTABLE.sub(lambda match: ascii(match.group())[1:-1], str(value))
+
+
+def wrapped(text: str) -> str:
+    """A paragraph, `printable` and broken into lines."""
+    return textwrap.fill(printable(text), _TEXT_WIDTH, break_on_hyphens=False)
 
 
 def format_table(

@@ -1,0 +1,31 @@
+"""The columns of the recommended candidate, as its fit on the first split relies on them."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polytomy.arrays import is_sparse, to_numpy
+from polytomy.comparison.data import Dataset, Sample
+from polytomy.estimators.external.adapter import as_fitted
+from polytomy.evaluation.columns import ColumnFacts
+from polytomy.explanation.explainer import Explainer
+from polytomy.explanation.inputs import Inputs
+from polytomy.preprocessing.learning import learn_encoding
+
+
+def column_facts(data: Dataset, model: Any, test: Sample) -> ColumnFacts:
+    """``test`` holds some of the rows that ``model`` was judged on, encoded."""
+    facts, X = ColumnFacts(), test.X if is_sparse(test.X) else to_numpy(test.X)
+    if data.overrides is not None:
+        encoding = learn_encoding(data.rows.X, data.overrides, data.rows.weights)
+        facts = ColumnFacts(encoding.summary())
+    if not hasattr(model, "predict_proba"):
+        return facts
+    if test.encoding is None:
+        inputs = Inputs.of_matrix(data.feature_names, X.shape[1], sparse=is_sparse(X))
+    else:
+        inputs = Inputs.of_encoding(test.encoding)
+    fitted = as_fitted(model)
+    means = np.ravel(X.mean(axis=0)) if fitted.feature_means is None else fitted.feature_means
+    return replace(facts, explain=Explainer(fitted, inputs, means).explain, rows=X)

@@ -1,0 +1,1 @@
+"""How one model does on labelled rows. Only ``evaluate.py`` imports scikit-learn."""

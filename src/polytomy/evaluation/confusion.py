@@ -1,0 +1,151 @@
+"""The scores that follow from a confusion matrix, with intervals by the delta method."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from polytomy.arrays import Floats, Ints
+from polytomy.evaluation.intervals import Estimate, bounded, wilson
+
+
+class _Score(NamedTuple):
+    """A value, and its gradient in cell (i, j): ``[i == j] diagonal[i] + row[i] + column[j]``."""
+
+    value: float
+    diagonal: Floats
+    row: Floats
+    column: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Confusion:
+    """The occupied cells of a confusion matrix.
+
+    Attributes
+    ----------
+    true, predicted : ndarray of shape (cells,)
+    shares : ndarray of shape (cells,)
+        Each cell's share of all the weight.
+    squares : ndarray of shape (cells,)
+        The sum over a cell's rows of their squared shares, from which variances come.
+    n_classes : int
+    """
+
+    true: Ints
+    predicted: Ints
+    shares: Floats
+    squares: Floats
+    n_classes: int
+
+    @classmethod
+    def of(cls, weights: Floats, squares: Floats) -> "Confusion":
+        """From matrices of summed weights and summed squared weights, by true class in rows."""
+        cells, total = np.nonzero(weights), weights.sum()
+        shares = weights[cells] / total
+        return cls(cells[0], cells[1], shares, squares[cells] / total**2, len(weights))
+
+    @property
+    def rows(self) -> float:
+        """How many rows of equal weight would tell as much (Kish's effective sample size)."""
+        return 1 / float(self.squares.sum())
+
+    @property
+    def support(self) -> Floats:
+        return self._by(self.true, self.shares)
+
+    @property
+    def commonest(self) -> int:
+        return int(self.support.argmax())
+
+    def always(self, answer: int) -> "Confusion":
+        """The matrix of a model that gives one answer."""
+        predicted = np.full_like(self.predicted, answer)
+        return Confusion(self.true, predicted, self.shares, self.squares, self.n_classes)
+
+    def scores(self) -> dict[str, Estimate]:
+        """Accuracy, balanced accuracy, macro and weighted F1, and Matthews' coefficient."""
+        support, squares = self.support, self._by(self.true, self.squares)
+        seen = support > 0
+        balanced_rows = seen.sum() ** 2 / float(np.sum(squares[seen] / support[seen] ** 2))
+        right, called = self._right, self._by(self.predicted, self.shares)
+        macro, weighted = _f1(right, support, called)
+        matthews = _matthews(right, support, called)
+        halved = bounded((1 + matthews.value) / 2, self._variance(matthews) / 4, self.rows)
+        recall = _balanced_accuracy(right, support)
+        return {
+            "accuracy": wilson(right.sum(), self.rows),
+            "balanced_accuracy": bounded(recall.value, self._variance(recall), balanced_rows),
+            "macro_f1": bounded(macro.value, self._variance(macro), balanced_rows),
+            "weighted_f1": bounded(weighted.value, self._variance(weighted), self.rows),
+            "matthews": Estimate(matthews.value, 2 * halved.low - 1, 2 * halved.high - 1),
+        }
+
+    def recalls(self) -> list[Estimate | None]:
+        """Each class's recall; None if it has no rows."""
+        classes = zip(self._right, self.support, self._by(self.true, self.squares), strict=True)
+        return [
+            wilson(right / share, share**2 / squares) if squares else None
+            for right, share, squares in classes
+        ]
+
+    def never_predicted(self) -> Ints:
+        """The classes that have rows, and are no row's prediction."""
+        return np.setdiff1d(self.true, self.predicted)
+
+    def gain_over(self, answer: int) -> tuple[float, float]:
+        """Accuracy minus that of always giving ``answer``, and its paired standard error."""
+        gains = (self.true == self.predicted).astype(np.float64) - (self.true == answer)
+        gain = float(self.shares @ gains)
+        # Two imagined rows, one either way: no error in a sample is not no error at all.
+        return gain, float(np.sqrt(self.squares @ (gains - gain) ** 2 + 2 / self.rows**2))
+
+    @property
+    def _right(self) -> Floats:
+        return self._by(self.true, self.shares * (self.true == self.predicted))
+
+    def _by(self, classes: Ints, values: Floats) -> Floats:
+        return np.bincount(classes, values, self.n_classes).astype(np.float64)
+
+    def _variance(self, score: _Score) -> float:
+        """No score depends on the total weight, so its gradient has mean 0 already."""
+        gradient = score.row[self.true] + score.column[self.predicted]
+        gradient += score.diagonal[self.true] * (self.true == self.predicted)
+        return float(self.squares @ gradient**2)
+
+
+def _inverse(values: Floats) -> Floats:
+    inverse: Floats = np.divide(1, values, out=np.zeros(len(values)), where=values > 0)
+    return inverse
+
+
+def _balanced_accuracy(right: Floats, support: Floats) -> _Score:
+    factor = _inverse(support) / np.count_nonzero(support)
+    row = -factor * right * _inverse(support)
+    return _Score(float(factor @ right), factor, row, np.zeros_like(row))
+
+
+def _f1(right: Floats, support: Floats, called: Floats) -> tuple[_Score, _Score]:
+    """The mean over the classes that occur or are predicted, and the mean weighted by support."""
+    inverse = _inverse(support + called)
+    f1 = 2 * right * inverse
+
+    def mean(weights: Floats) -> _Score:
+        side = -weights * f1 * inverse
+        return _Score(float(weights @ f1), 2 * weights * inverse, side, side)
+
+    weighted = mean(support)
+    weighted = weighted._replace(row=weighted.row + f1 - weighted.value)
+    return mean((inverse > 0) / np.count_nonzero(inverse)), weighted
+
+
+def _matthews(right: Floats, support: Floats, called: Floats) -> _Score:
+    """Gorodkin's form for many classes. It is 0 if the truth or the prediction is constant."""
+    if min(np.count_nonzero(support), np.count_nonzero(called)) < 2:
+        return _Score(0.0, *np.zeros((3, len(right))))
+    true_spread, called_spread = support @ (1 - support), called @ (1 - called)
+    scale = float(np.sqrt(true_spread * called_spread))
+    value = float(right.sum() - support @ called) / scale
+    row = (right.sum() - called) / scale - value * (1 - support) / true_spread
+    column = -support / scale - value * (1 - called) / called_spread
+    return _Score(value, np.full(len(right), 1 / scale), row, column)

@@ -1,0 +1,142 @@
+"""``evaluate``: the command's figures for any fitted classifier."""
+
+import warnings
+from copy import copy
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from polytomy.arrays import Floats, is_tensor, to_numpy
+from polytomy.errors import DataWarning, InputError
+from polytomy.estimators import validation
+from polytomy.estimators.arguments import is_estimator
+from polytomy.estimators.base import Predictor
+from polytomy.estimators.blocks import refuse_blocks
+from polytomy.estimators.decision import with_encoder_in_front
+from polytomy.estimators.explain import explain
+from polytomy.estimators.external.adapter import gives_probabilities, last_step
+from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.table_encoder import TableEncoder
+from polytomy.evaluation.columns import ColumnFacts, sample_of
+from polytomy.evaluation.results import Evaluation
+from polytomy.evaluation.tally import Scored, Tally
+from polytomy.explanation.result import Explanation
+from polytomy.models.decision import DecisionRule, decision_rule
+
+_BLOCK_VALUES = 1 << 22
+
+
+def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Evaluation:
+    """Measure a model on labelled rows, with intervals and against a baseline.
+
+    Parameters
+    ----------
+    model : estimator
+        Any fitted scikit-learn classifier or Pipeline, such as one from `load`.
+    X : of shape (n, p)
+        Rows that the model was not fitted on, as ``model.predict`` takes them.
+    y : array of shape (n,)
+        Their classes. A row of a class that the model lacks counts as wrong.
+    sample_weight : array of shape (n,), optional
+        Weighs each row in the scores.
+
+    Returns
+    -------
+    Evaluation
+        It prints as a verdict and tables. It has ``.scores``, ``.to_dict()`` and ``.to_html()``.
+
+    Warns
+    -----
+    DataWarning
+        For a class that is never predicted, that has one row, or that the model lacks.
+
+    Examples
+    --------
+    >>> result = pt.evaluate(model, X_test, y_test)
+    >>> result.scores["macro_f1"]
+    Estimate(value=0.955, low=0.851, high=0.988)
+    """
+    model = getattr(model, "best_estimator_", model)
+    if not is_estimator(model) or not hasattr(model, "predict"):
+        raise InputError(
+            f"evaluate takes a fitted classifier, then rows and their classes; got a "
+            f"{type(model).__name__}. Open a model file with pt.load."
+        )
+    refuse_blocks(X, "evaluate", "`polytomy evaluate` reads files of any size")
+    model = with_encoder_in_front(model)
+    steps, classifier = _steps(model), last_step(model)
+    check_is_fitted(classifier)
+    if getattr(classifier, "classes_", None) is None:
+        raise InputError(f"{type(classifier).__name__} has no classes_, so it is no classifier.")
+    features = X
+    for step in steps:
+        features = step.transform(features)
+    rows = _sliceable(features)
+    n_rows = rows.shape[0]
+    labels = validation.as_labels(y, n_rows)
+    weights = validation.row_weights(sample_weight, n_rows)
+
+    tally = Tally(to_numpy(classifier.classes_), _rule(classifier).costs)
+    codes, size = tally.codes(labels), max(1, _BLOCK_VALUES // len(tally.classes))
+    for start in range(0, n_rows, size):
+        part = slice(start, start + size)
+        block = rows if n_rows <= size else rows[part]
+        tally.add(_scored(classifier, block.values, tally), codes[part], weights[part])
+    result = Evaluation(tally, _column_facts([*steps, classifier], X, weights))
+    for caution in result.cautions:
+        warnings.warn(caution, DataWarning, stacklevel=2)
+    return result
+
+
+def _steps(model: Any) -> list[Any]:
+    """The transformers before the classifier."""
+    if not isinstance(model, Pipeline):
+        return []
+    before = [step for _, step in model.steps[:-1] if step not in (None, "passthrough")]
+    return [*before, *_steps(model[-1])]
+
+
+def _rule(classifier: Any) -> DecisionRule:
+    return decision_rule(classifier._model) if isinstance(classifier, Predictor) else DecisionRule()
+
+
+def _column_facts(steps: list[Any], X: Any, weights: Floats) -> ColumnFacts:
+    """The steps are copied, since they may be fitted again before a page is asked for."""
+    summary = steps[0].summary_ if isinstance(steps[0], TableEncoder) else ()
+    try:
+        sample = _sliceable(X)[sample_of(weights)]
+    except InputError:  # the model takes something that has no rows to pick
+        return ColumnFacts(summary)
+    model = make_pipeline(*map(copy, steps))
+    ours = isinstance(steps[-1], Predictor) and steps[-1]._state.feature_means is not None
+    return ColumnFacts(summary, partial(_explain, model, None if ours else sample.values), sample)
+
+
+def _explain(model: Any, background: Any, rows: Rows) -> Explanation:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DataWarning)  # evaluate gave those of these rows already
+        return explain(model, rows.values, background=background)
+
+
+def _sliceable(X: Any) -> Rows:
+    return Rows(X) if is_tensor(X) else Rows.of(X, kernel=False)
+
+
+def _scored(classifier: Any, X: Any, tally: Tally) -> Scored:
+    order = np.argsort(tally.classes)
+    predicted = order[np.searchsorted(tally.classes, to_numpy(classifier.predict(X)), sorter=order)]
+    ranking = proba = None
+    if gives_probabilities(classifier):
+        ranking = proba = to_numpy(classifier.predict_proba(X)).astype(np.float64, copy=False)
+        if not np.isfinite(proba).all():
+            raise InputError("The model gave NaN for a probability. Check its input and its fit.")
+    elif hasattr(classifier, "decision_function") and len(order) > 2:
+        by_pair = getattr(classifier, "decision_function_shape", None) == "ovo"
+        ranking = None if by_pair else to_numpy(classifier.decision_function(X))
+    sets = to_numpy(classifier.predict_set(X)) if hasattr(classifier, "predict_set") else None
+    rule = _rule(classifier)
+    abstains = None if rule.min_confidence is None else rule.abstains(proba)
+    return Scored(predicted.ravel(), ranking, proba, sets, abstains)

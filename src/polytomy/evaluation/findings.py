@@ -1,0 +1,211 @@
+"""A finished tally as figures, words and tables, for the terminal, notebook and page alike."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polytomy.arrays import Array, Floats
+from polytomy.evaluation import verdict
+from polytomy.evaluation.cautions import never_predicted
+from polytomy.evaluation.tally import TOP, Tally
+from polytomy.io.names import counted, listing
+from polytomy.models.metrics import METRICS
+from polytomy.report.html import render
+from polytomy.report.text import format_table, wrapped
+
+TITLES = {
+    "accuracy": METRICS["accuracy"],
+    "balanced_accuracy": METRICS["balanced_accuracy"],
+    "macro_f1": "Macro F1",
+    "weighted_f1": "Weighted F1",
+    "matthews": "Matthews' coefficient",
+    **{f"top_{k}_accuracy": f"Top-{k} accuracy" for k in TOP},
+    "auc": "AUC",
+    **{name: METRICS[name] for name in ("log_loss", "brier", "calibration_error")},
+    "coverage": "Coverage of the sets",
+    "mean_set_size": "Mean set size",
+    "mean_cost": "Mean cost",
+    "mean_cost_by_argmax": "Mean cost without the rule",
+    "answered": "Share answered",
+    "accuracy_answered": "Accuracy when answered",
+}
+_LARGEST_MATRIX = 30
+_LONGEST_HEADER = 80
+_WORST_CONFUSIONS = 20
+_LISTED_THRESHOLDS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+TextTable = tuple[list[str], list[list[Any]]]
+
+
+class Findings:
+    """All that there is to show."""
+
+    def __init__(self, tally: Tally) -> None:
+        tally.check()
+        self.tally, self.classes = tally, tally.classes.tolist()
+        self.confusion, found = tally.confusion(), tally.scores()
+        self.scores = {name: found[name] for name in TITLES if name in found}
+        self.guess = int(self.confusion.support[:-1].argmax())
+        self.recalls = self.confusion.recalls()[:-1]
+        self.headline, self.beats_guessing = verdict.headline(
+            self.confusion, self.guess, self.classes[self.guess]
+        )
+        self.cautions = self._cautions()
+
+    @cached_property
+    def baseline(self) -> dict[str, float]:
+        """The scores of a model that knows only how common each class is in these rows."""
+        shares, costs = self.confusion.support, self.tally.costs
+        found = {name: e.value for name, e in self.confusion.always(self.guess).scores().items()}
+        found |= {f"top_{k}_accuracy": np.sort(shares[:-1])[-k:].sum() for k in TOP}
+        seen = shares[shares > 0]
+        found |= {"log_loss": float(seen @ np.log(1 / seen)), "brier": float(1 - seen @ seen)}
+        found["auc"] = 0.5
+        if costs is not None:
+            found["mean_cost"] = (shares @ costs).min()
+        return {name: float(found[name]) for name in self.scores if name in found}
+
+    @cached_property
+    def reasons(self) -> list[str]:
+        accuracy, bins = self.scores["accuracy"], self.tally.reliability()
+        sure = (
+            f"On {counted(self.tally.n_rows, 'row')}, chance leaves the true figure between "
+            f"{accuracy.low:.1%} and {accuracy.high:.1%}."
+        )
+        return [
+            " ".join([sure, *verdict.on_classes(self.recalls, self.classes)]),
+            *verdict.on_decisions(self.scores, self.baseline),
+            *([] if bins is None else [verdict.on_calibration(bins, "it")]),
+        ]
+
+    @property
+    def decides(self) -> bool:
+        return "mean_cost" in self.scores or "answered" in self.scores
+
+    @cached_property
+    def matrix(self) -> Array:
+        """The confusion matrix, in whole numbers if the weights are."""
+        matrix = self.tally.matrix
+        whole = (matrix % 1 == 0).all() and matrix.sum() < 2**53
+        return matrix.astype(np.int64) if whole else matrix
+
+    def method(self) -> str:
+        tally = self.tally
+        sampled = "auc" in self.scores and tally.auc_rows < int(tally.class_rows.sum())
+        return (
+            "Intervals are 95%, over these rows. The baseline knows only how common each class is "
+            "in them." + f" AUC is from a sample of {tally.auc_rows:,} rows." * sampled
+        )
+
+    def per_class(self) -> list[dict[str, Any]]:
+        """Precision, recall and F1; None where a class has no rows or no predictions."""
+        matrix = self.matrix
+        right, called = matrix.diagonal().tolist(), matrix.sum(axis=0).tolist()
+        support = matrix.sum(axis=1).tolist()
+        return [
+            {
+                "class": self.classes[k],
+                "precision": right[k] / called[k] if called[k] else None,
+                "recall": right[k] / support[k] if support[k] else None,
+                "f1": 2 * right[k] / both if (both := called[k] + support[k]) else None,
+                "support": support[k],
+                "recall_interval": None if recall is None else [recall.low, recall.high],
+            }
+            for k, recall in enumerate(self.recalls)
+        ]
+
+    def abstention_table(self) -> TextTable:
+        """Accuracy against the share answered, at round thresholds that differ in effect."""
+        points = [p for p in self.tally.abstention() if p["min_confidence"] in _LISTED_THRESHOLDS]
+        distinct = {point["answered"]: point for point in reversed(points)}
+        rows = [
+            [f"{p['min_confidence']:.0%}", f"{p['answered']:.1%}", f"{p['accuracy']:.1%}"]
+            for p in reversed(distinct.values())
+        ]
+        return ["Confidence at least", "Rows answered", "Right"], rows
+
+    def as_text(self) -> str:
+        words = "\n".join(map(wrapped, [self.headline, *self.reasons]))
+        first, *others = [format_table(*table) for table in self._tables()]
+        return "\n\n".join([words, f"{first}\n{wrapped(self.method())}", *others])
+
+    def as_notebook_html(self) -> str:
+        return render(
+            "notebook.html",
+            headline=self.headline,
+            lead=[*self.reasons, *self.cautions],
+            tables=self._tables(),
+            notes=[self.method()],
+        )
+
+    def _tables(self) -> list[TextTable]:
+        overall = [
+            [TITLES[name], *map(_figure, (e.value, self.baseline.get(name))), _span(e.low, e.high)]
+            for name, e in self.scores.items()
+        ]
+        overall.insert(0, ["Rows", f"{self.tally.n_rows:,}", "", ""])
+        by_class = [
+            [
+                c["class"],
+                *(_figure(c[k]) for k in ("precision", "recall", "f1")),
+                _count(c["support"]),
+            ]
+            for c in self.per_class()
+        ]
+        names = [str(label) for label in self.classes]
+        confusion = _whole_matrix if len(names) <= _LARGEST_MATRIX else _worst_confusions
+        return [
+            (["", "Model", "Baseline", "Model's interval"], overall),
+            *([self.abstention_table()] if self.decides else []),
+            (["Class", "Precision", "Recall", "F1", "Support"], by_class),
+            confusion(self.matrix[:-1], names),
+        ]
+
+    def _cautions(self) -> list[str]:
+        tally, cautions = self.tally, []
+        if tally.n_unknown:
+            cautions.append(
+                f"The model has no class {tally.unknown_labels()} "
+                f"({counted(tally.n_unknown, 'row')}). Such a row counts as wrong, and with "
+                "probability 0."
+            )
+        missed = [k for k in self.confusion.never_predicted() if k < len(self.classes)]
+        cautions += never_predicted([self.classes[k] for k in missed])
+        if lone := tally.classes[tally.class_rows[:-1] == 1].tolist():
+            cautions.append(
+                f"There is only one row of {listing(lone)} to judge by, which makes balanced "
+                "accuracy, macro F1 and AUC very uncertain. Evaluate on more rows."
+            )
+        return cautions
+
+
+def _whole_matrix(matrix: Floats, classes: list[str]) -> TextTable:
+    titles = names = classes
+    if len("  ".join(classes)) > _LONGEST_HEADER:
+        titles = [f"#{number}" for number in range(1, len(classes) + 1)]
+        names = [f"{title} {name}" for title, name in zip(titles, classes, strict=True)]
+    rows = [[name, *map(_count, row)] for name, row in zip(names, matrix, strict=True)]
+    return ["True \\ predicted", *titles], rows
+
+
+def _worst_confusions(matrix: Floats, classes: list[str]) -> TextTable:
+    errors = np.where(np.eye(len(classes), dtype=bool), 0, matrix)
+    worst = np.argsort(-errors, axis=None, kind="stable")[:_WORST_CONFUSIONS]
+    cells = zip(*np.unravel_index(worst, errors.shape), strict=True)
+    rows = [
+        [f"{classes[i]} as {classes[j]}", _count(errors[i, j])] for i, j in cells if errors[i, j]
+    ]
+    return ["Commonest confusions: true as predicted", "Rows"], rows
+
+
+def _figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:z.4f}"
+
+
+def _span(low: float, high: float) -> str:
+    return f"{low:z.4f} to {high:z.4f}"
+
+
+def _count(value: float) -> str:
+    return f"{value:,.0f}" if value % 1 == 0 else f"{value:,.6g}"

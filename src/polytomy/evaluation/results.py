@@ -1,0 +1,81 @@
+"""The result of an evaluation."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from polytomy.evaluation.columns import ColumnFacts
+from polytomy.evaluation.findings import TITLES, Findings
+from polytomy.evaluation.tally import Tally
+from polytomy.storage.atomic import PathLike
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Evaluation:
+    """What `evaluate` returns. It prints as a verdict and tables, in a terminal or a notebook.
+
+    Attributes
+    ----------
+    verdict : str
+        The conclusion in plain words.
+    scores : dict
+        From each figure that this model has to its ``value`` and 95% interval, ``low`` to ``high``.
+    baseline : dict
+        The same figures for a model that knows only how common each class is in these rows.
+    cautions : list of str
+        What deserves a look.
+    classes : list
+    confusion : ndarray of shape (K, K)
+        Rows, or their weight, by true class and predicted class.
+    """
+
+    def __init__(self, tally: Tally, columns: ColumnFacts, cautions: Sequence[str] = ()) -> None:
+        found = self._findings = Findings(tally)
+        found.cautions += cautions
+        self._columns, self.cautions = columns, found.cautions
+        self.verdict = " ".join([found.headline, *found.reasons])
+        self.scores, self.baseline = found.scores, found.baseline
+        self.classes, self.confusion = found.classes, found.matrix[:-1]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, as plain Python values. One that this model lacks is None."""
+        found, tally = self._findings, self._findings.tally
+        return {
+            "verdict": self.verdict,
+            "rows": tally.n_rows,
+            "rows_without_target": tally.n_unlabelled,
+            "rows_of_unknown_class": tally.n_unknown,
+            **{name: self.scores[name].value if name in self.scores else None for name in TITLES},
+            "intervals": {name: [score.low, score.high] for name, score in self.scores.items()},
+            "baseline": {"class": self.classes[found.guess], **self.baseline},
+            "method": found.method(),
+            "classes": self.classes,
+            "per_class": found.per_class(),
+            "confusion": self.confusion.tolist(),
+            "abstention": tally.abstention() if found.decides else None,
+            "cautions": list(found.cautions),
+        }
+
+    def plot(self, kind: str) -> "Figure":
+        """A chart, as a matplotlib figure.
+
+        Parameters
+        ----------
+        kind : {"confusion", "reliability", "abstention"}
+        """
+        from polytomy.evaluation.page import chart
+
+        return chart(self._findings, kind)
+
+    def to_html(self, path: PathLike | None = None, *, title: str | None = None) -> str:
+        """The report, as one self-contained page. It is also written to ``path``, if given."""
+        from polytomy.evaluation.page import page, saved
+
+        return saved(page(self._findings, self._columns, title), path)
+
+    def __repr__(self) -> str:
+        return self._findings.as_text()
+
+    def _repr_html_(self) -> str:
+        return self._findings.as_notebook_html()
