@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from polytomy.estimators.export import to_onnx, to_torch
     from polytomy.estimators.one_vs_one import OvOClassifier
     from polytomy.estimators.one_vs_rest import OvRClassifier
+    from polytomy.estimators.ordinal import OrdinalClassifier
     from polytomy.estimators.persistence import load, save
     from polytomy.estimators.softmax import SoftmaxClassifier
     from polytomy.estimators.table_encoder import TableEncoder
@@ -45,6 +46,7 @@ _HOMES = {
     "OvRClassifier": "estimators.one_vs_rest",
     "PolytomyWarning": "errors",
     "SeparationWarning": "errors",
+    "OrdinalClassifier": "estimators.ordinal",
     "SoftmaxClassifier": "estimators.softmax",
     "compare": "comparison.compare",
     "TableEncoder": "estimators.table_encoder",
@@ -67,6 +69,7 @@ __all__ = [
     "DataWarning",
     "DecisionClassifier",
     "InputError",
+    "OrdinalClassifier",
     "OvOClassifier",
     "OvRClassifier",
     "PolytomyWarning",

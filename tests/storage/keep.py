@@ -119,6 +119,8 @@ def _with_labels_of_every_kind():
 
 def _write_models():
     made = {f"numbers-{name}": zoo.classifier(name) for name in FROM_ZOO}
+    X = zoo.rows(30).round(3)
+    made["numbers-ordinal"] = pt.OrdinalClassifier(order=[2, 0, 1]).fit(X, X[:, :3].argmax(axis=1))
     for name, model in (made | {"labels": _with_labels_of_every_kind()}).items():
         if not Path(f"{name}.model").exists():
             pt.save(model, f"{name}.model")

@@ -17,6 +17,7 @@ from polytomy.estimators.conformal import ConformalClassifier
 from polytomy.estimators.decision import DecisionClassifier, with_encoder_in_front
 from polytomy.estimators.one_vs_one import OvOClassifier
 from polytomy.estimators.one_vs_rest import OvRClassifier
+from polytomy.estimators.ordinal import OrdinalClassifier
 from polytomy.estimators.softmax import SoftmaxClassifier
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
 from polytomy.preprocessing.cost_table import labelled_costs
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
 
 # A file can have these built, and nothing else.
 _WRAPPERS = (CalibratedClassifier, ConformalClassifier, DecisionClassifier)
-_CLASSIFIERS = (SoftmaxClassifier, OvRClassifier, OvOClassifier, *_WRAPPERS)
+_CLASSIFIERS = (SoftmaxClassifier, OvRClassifier, OvOClassifier, OrdinalClassifier, *_WRAPPERS)
 _OURS: dict[str, Any] = {kind.__name__: kind for kind in (*_CLASSIFIERS, TableEncoder)}
 _SPLITTERS = (
     "GroupKFold",

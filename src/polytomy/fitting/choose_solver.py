@@ -1,5 +1,8 @@
 """The one place that chooses a solver, and refuses a problem. See docs/architecture.md."""
 
+from dataclasses import replace
+from typing import Literal
+
 import numpy as np
 
 from polytomy.arrays import is_sparse, is_tensor, stored_values
@@ -23,8 +26,12 @@ _FEWEST_STACKED_STEPS = 10  # a user who limits the steps tightly gets a fit for
 _SECONDS = {"dense": (2e-8, 1.2e-6), "sparse": (4e-7, 1.2e-6)}
 
 
-def choose_solver(strategy: StrategyName, data: TrainingSet, settings: Settings) -> Solver:
+def choose_solver(
+    strategy: StrategyName | Literal["ordinal"], data: TrainingSet, settings: Settings
+) -> Solver:
     """From the shape of the problem, never from the threads. ``settings.solver`` overrides it."""
+    if strategy == "ordinal":  # its loss has no kernel, and its arrays are one-vs-rest's
+        strategy, settings = "ovr", replace(settings, solver=Solver("newton-cg", compiled=False))
     solver = settings.solver or _choose(strategy, data, settings)
     dual = solver.method == "batched-dual" and dual_is_smaller(data)
     if not is_tensor(data.X):

@@ -58,7 +58,7 @@ class LinearProblem:
     lightest: float
 
     def with_ridge(self, C: float) -> Problem[Ridge]:
-        penalty = Ridge.of(self.scale, 1 / (C * self.unit))
+        penalty = Ridge.of(self.scale, 1 / (C * self.unit * self.loss.n_tied))
         total = float(self.class_totals.sum())
         return Problem(self.rows(self.loss), self.scale, self.loss, penalty, total, self.lightest)
 

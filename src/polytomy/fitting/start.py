@@ -8,6 +8,7 @@ from polytomy.arrays import Floats, like, to_numpy
 from polytomy.cholesky import Cholesky
 from polytomy.problem.block import PRECISIONS
 from polytomy.problem.losses import Logistic, Loss
+from polytomy.problem.ordinal import Ordinal
 from polytomy.problem.penalties import Penalty, Ridge
 from polytomy.problem.problem import Point, Problem, RowsInMemory
 from polytomy.solvers.line_search import line_search
@@ -33,7 +34,8 @@ def prior(problem: Problem[Penalty], class_totals: Floats) -> Point:
 def cold_start(problem: Problem[Ridge], class_totals: Floats) -> Point:
     """A good point on the line from the ``prior`` to the discriminant's coefficients."""
     first, rows = prior(problem, class_totals), problem.rows
-    if not (problem.scale.intercept and isinstance(rows, RowsInMemory)):
+    classes_apart = problem.scale.intercept and not isinstance(problem.loss, Ordinal)
+    if not (classes_apart and isinstance(rows, RowsInMemory)):
         return first
     (q, K), n = first.coef.shape, problem.total_weight
     a_pass = K * sum(block.design.stored_values for block in rows.blocks)
@@ -51,7 +53,9 @@ def cold_start(problem: Problem[Ridge], class_totals: Floats) -> Point:
 
 
 def _sides(loss: Loss, totals: Floats) -> tuple[Floats, Floats | None]:
-    """The weight of each column's class, and of the rest if the columns are binary problems."""
+    """The weight of each column's class or classes, and of the rest unless it is softmax."""
+    if isinstance(loss, Ordinal):
+        return np.cumsum(totals[:-1]), np.cumsum(totals[:0:-1])[::-1]
     if not isinstance(loss, Logistic):
         return totals, None
     # Summed, since subtracting a heavy class from the total would cancel the digits of the rest.

@@ -120,7 +120,7 @@ class Block:
 
     def moments(self, hessian: Hessian) -> Sums:
         """The last row and the diagonal of each class's Gram matrix, both (q, K)."""
-        diagonal = self.hessian_factors(hessian.position).diagonal
+        diagonal = self.loss.column_curvatures(self.targets, self.residuals(hessian.position))
         diagonal = namespace(diagonal).astype(diagonal, hessian.precision.dtype(diagonal))
         return self.design.rmatmul(diagonal), self.design.rmatmul_squared(diagonal)
 
@@ -133,7 +133,8 @@ class Block:
 
     def class_grams(self, hessian: Hessian) -> Sums:
         """The Hessian's diagonal blocks, (K, q, q), from a sample."""
-        diagonal, precision = self.hessian_factors(hessian.position).diagonal, hessian.precision
+        diagonal = self.loss.column_curvatures(self.targets, self.residuals(hessian.position))
+        precision = hessian.precision
         return (self.design.grams(diagonal, self._draws(precision, 4), precision.dtype(diagonal)),)
 
     def class_curvatures(self, hessian: Hessian) -> Sums:

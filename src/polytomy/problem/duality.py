@@ -18,6 +18,7 @@ import numpy as np
 from polytomy.arrays import Array, namespace
 from polytomy.cholesky import Cholesky
 from polytomy.problem.block import Hessian
+from polytomy.problem.losses import Softmax
 from polytomy.problem.problem import Line, Point
 
 # A computed sum is taken to be off by this share of the sum of its terms' sizes.
@@ -33,7 +34,7 @@ def dual_bound(line: Line, hessian: Hessian) -> Array:
     feasible = xp.ones_like(point.value, dtype=xp.bool)
     if problem.scale.intercept:
         sums = problem.rows.total(methodcaller("intercept_system", hessian, direction))
-        shift = _balancing_shift(*sums)
+        shift = _balancing_shift(isinstance(problem.loss, Softmax), *sums)
         # A larger shift could take a probability below 0.
         feasible = problem.loss.by_problem(~(xp.abs(shift) < 0.5)) == 0
     conjugate, G = line.with_unit_step(methodcaller("dual", hessian, direction, shift))
@@ -79,13 +80,15 @@ def _residual_size(point: Point) -> Array:
     return namespace(loss).minimum((weight * loss) ** 0.5, by_largest)
 
 
-def _balancing_shift(sums: Array, coupling: Array | None = None) -> Array:
+def _balancing_shift(is_softmax: bool, sums: Array, coupling: Array | None = None) -> Array:
     """The Newton step of the intercepts alone, after which each column of residuals sums to 0."""
     (gradient, diagonal), xp = sums, namespace(sums)
     if coupling is None:
         return -gradient / diagonal.clip(1e-300)
-    # Only differences matter, so the class of most curvature is held still.
-    moved = xp.arange(diagonal.shape[0], device=sums.device) != xp.argmax(diagonal)
+    # Under softmax only differences matter, so the class of most curvature is held still.
+    moved = (xp.arange(diagonal.shape[0], device=sums.device) != xp.argmax(diagonal)) | (
+        not is_softmax
+    )
     identity = xp.eye(diagonal.shape[0], dtype=sums.dtype, device=sums.device)
     matrix = coupling * (moved[:, None] & moved) * (1 - identity) + identity * diagonal
     if not xp.isfinite(matrix).all():

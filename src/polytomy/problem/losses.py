@@ -15,9 +15,9 @@ from polytomy.arrays import Array, DType, like, namespace
 
 # Products of smaller float32 numbers are subnormal, which processors are slow at.
 _LEAST_SINGLE = 1e-25
-_TINY = 1e-300
+TINY = 1e-300
 # A probability whose logarithm falls by more than this loses the curvature that Newton counted on.
-_LARGE_DROP = 0.5
+LARGE_DROP = 0.5
 
 
 class Targets(NamedTuple):
@@ -42,6 +42,8 @@ class Loss(ABC):
 
     n_columns: int
     n_problems: int
+    n_tied: int = 1
+    """How many columns ``project`` gives the same weights, which a penalty counts only once."""
 
     def by_problem(self, by_column: Array) -> Array:
         """Sums for each column, on the last axis, as sums for each problem."""
@@ -57,6 +59,10 @@ class Loss(ABC):
     def project(self, coef: Array) -> Array:
         """The nearest coefficients among those that the model allows."""
         return coef
+
+    def column_curvatures(self, targets: Targets, R: Array) -> Array:
+        """The rows' weights in a preconditioner that treats each column apart."""
+        return self.hessian_factors(targets, R).diagonal
 
     @abstractmethod
     def targets(self, codes: Array, weights: Array) -> Targets: ...
@@ -123,8 +129,8 @@ class Softmax(Loss):
     def hessian_operator(
         self, targets: Targets, R: Array, dtype: DType
     ) -> Callable[[Array], Array]:
-        own, R, weights = _own(targets), _rounded(R, dtype), _rounded(targets.weights, dtype)
-        inverses = 1 / weights.clip(_LEAST_SINGLE if R.itemsize == 4 else _TINY)
+        own, R, weights = _own(targets), rounded(R, dtype), rounded(targets.weights, dtype)
+        inverses = 1 / weights.clip(_LEAST_SINGLE if R.itemsize == 4 else TINY)
 
         def product(U: Array) -> Array:
             moves = U - U[own]
@@ -144,7 +150,7 @@ class Softmax(Loss):
     def large_drops(self, targets: Targets, R: Array, U: Array, floor: float) -> Array:
         moves = U - U[_own(targets)]
         drops = _row_sums(R * moves) / targets.weights - moves
-        counted = (drops > _LARGE_DROP) & (self._weighted_probabilities(targets, R) > floor)
+        counted = (drops > LARGE_DROP) & (self._weighted_probabilities(targets, R) > floor)
         return namespace(R).astype(counted.sum(), R.dtype)[None, None]
 
     def clip(self, targets: Targets, dual: Array) -> Array:
@@ -157,7 +163,7 @@ class Softmax(Loss):
 
     def conjugate(self, targets: Targets, dual: Array) -> Array:
         xp, own, weights = namespace(dual), _own(targets), targets.weights
-        terms = xp.log((dual / weights).clip(_TINY))
+        terms = xp.log((dual / weights).clip(TINY))
         terms *= dual
         terms[own] = weights * _complement_entropy(-dual[own] / weights)
         return terms.sum()[None, None]
@@ -196,7 +202,7 @@ class Logistic(Loss):
     def hessian_operator(
         self, targets: Targets, R: Array, dtype: DType
     ) -> Callable[[Array], Array]:
-        diagonal = _rounded(_variances(R, targets.weights), dtype)
+        diagonal = rounded(_variances(R, targets.weights), dtype)
         return lambda U: diagonal * U
 
     def hessian_factors(self, targets: Targets, R: Array) -> HessianFactors:
@@ -204,7 +210,7 @@ class Logistic(Loss):
 
     def large_drops(self, targets: Targets, R: Array, U: Array, floor: float) -> Array:
         xp = namespace(R)
-        counted = (xp.abs(U) > _LARGE_DROP) & (_variances(R, targets.weights) > floor)
+        counted = (xp.abs(U) > LARGE_DROP) & (_variances(R, targets.weights) > floor)
         return xp.astype(counted.sum(-2), R.dtype)[..., None, :]
 
     def clip(self, targets: Targets, dual: Array) -> Array:
@@ -214,7 +220,7 @@ class Logistic(Loss):
     def conjugate(self, targets: Targets, dual: Array) -> Array:
         xp = namespace(dual)
         wrong = xp.abs(dual) / targets.weights
-        return targets.weights.mT @ (wrong * xp.log(wrong.clip(_TINY)) + _complement_entropy(wrong))
+        return targets.weights.mT @ (wrong * xp.log(wrong.clip(TINY)) + _complement_entropy(wrong))
 
 
 def logistic_terms(errors: Array) -> tuple[Array, Array, Array]:
@@ -253,7 +259,8 @@ def _complement_entropy(p: Array) -> Array:
     return (1 - p) * namespace(p).log1p(-p)
 
 
-def _rounded(values: Array, dtype: DType) -> Array:
+def rounded(values: Array, dtype: DType) -> Array:
+    """``values`` in ``dtype``, with 0 for those that would be slow in float32."""
     xp = namespace(values)
     if values.dtype == dtype:
         return values

@@ -61,7 +61,7 @@ class Ridge:
         return loss.inner(coef, change), loss.inner(direction, change)
 
     def dual_value(self, loss: Loss, entropy: Array, G: Array, error: Array) -> Array:
-        largest = namespace(G).abs(G[:-1])
+        largest = namespace(G).abs(loss.project(G)[:-1])
         largest += error[:-1, None]
         largest /= self.curvature[:-1] ** 0.5
         return entropy - loss.inner(largest, largest) / 2

@@ -8,6 +8,7 @@ from operator import methodcaller
 
 from polytomy.arrays import Array, namespace
 from polytomy.problem.block import PRECISIONS
+from polytomy.problem.losses import Softmax
 from polytomy.problem.penalties import Ridge
 from polytomy.problem.problem import Point, Problem
 from polytomy.solvers.preconditioners import BlockDiagonal, Diagonal, Full, Preconditioner
@@ -28,7 +29,7 @@ class NewtonSystem:
         self._shape = problem.scale.factor.shape[0], loss.n_columns
         self.precision = problem.first_precision(penalised=bool(problem.penalty.strength))
         kinds: list[type[Preconditioner]] = [BlockDiagonal]
-        kinds += [Full] if loss.n_problems < loss.n_columns else []
+        kinds += [Full] if isinstance(loss, Softmax) else []
         self._kinds = [kind for kind in kinds if kind.size(*self._shape) <= problem.rows.room]
         self._kinds.insert(0, Diagonal)
         self._preconditioner: Preconditioner | None = None
@@ -80,7 +81,7 @@ class NewtonSystem:
         self.n_products += 1
         (product,) = self._problem.rows.total(methodcaller("product", self.hessian, V))
         product += self._penalty * V
-        return product
+        return self.project(product) if self._problem.loss.n_tied > 1 else product
 
     def precondition(self, residual: Array) -> Array:
         assert self._preconditioner is not None

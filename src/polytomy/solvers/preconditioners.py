@@ -74,6 +74,7 @@ class BlockDiagonal:
         exact = problem.loss.n_problems == grams.shape[0]
         self.rank_deficient = self._cholesky.rank_deficient
         self.safety_factor = 1e8 if self.rank_deficient else 1e2 if exact else 1e3
+        self.safety_factor *= 1e3 if problem.loss.n_tied > 1 else 1  # it knows no thresholds
 
     @staticmethod
     def cost(costs: Costs, q: int, K: int) -> float:

@@ -12,6 +12,7 @@ KINDS = {
     "c_path": "models.base.CPath",
     "fitted": "models.base.Fitted",
     "linear": "models.linear.LinearModel",
+    "ordinal": "models.ordinal.OrdinalModel",
     "one_vs_one": "models.pairwise.OneVsOneModel",
     "pair_coefficients": "models.pairwise_margins.PairCoefficients",
     "pair_span": "models.pairwise_margins.PairSpan",
