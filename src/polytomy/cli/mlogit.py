@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from polytomy.inference.output.table import ResultTable
     from polytomy.inference.results import MLogitResult
 
-_MODEL, _TABLES, _FILES = "Model", "More tables", "Files"
+_MODEL, _SURVEY, _TABLES, _FILES = "Model", "Survey design", "More tables", "Files"
 _EXPORTS, _PICTURES = (".csv", ".json", ".md", ".tex"), (".png", ".svg", ".pdf")
 
 
@@ -45,12 +45,24 @@ class Model:
         option(_MODEL, "Counts of rows, which is the default, or survey weights."),
     ] = None
     cov_type: Annotated[
-        Literal["classical", "robust", "HC0", "HC1"] | None,
-        option(_MODEL, "Robust with sampling weights or clusters; else classical."),
+        Literal["classical", "robust", "HC0", "HC1", "survey"] | None,
+        option(_MODEL, "Survey with a design; robust with sampling weights or clusters."),
     ] = None
     cluster: Annotated[
-        str | None, option(_MODEL, "Cluster the standard errors.", metavar="COLUMN")
+        str | None, option(_MODEL, "Clusters, or a survey's sampling units.", metavar="COLUMN")
     ] = None
+    strata: Annotated[str | None, option(_SURVEY, "The strata.", metavar="COLUMN")] = None
+    subpopulation: Annotated[
+        str | None,
+        option(_SURVEY, 'The rows to fit: a 0/1 column, or such as "age >= 20".', metavar="WHICH"),
+    ] = None
+    fpc: Annotated[
+        str | None,
+        option(_SURVEY, "Each stratum's population size or sampling fraction.", metavar="COLUMN"),
+    ] = None
+    lonely_psu: Annotated[
+        Literal["fail", "adjust", "certainty"], option(_SURVEY, "For a stratum of one unit.")
+    ] = "fail"
     method: Annotated[
         Literal["ml", "firth"], option(_MODEL, "firth is finite even under separation.")
     ] = "ml"

@@ -1,4 +1,4 @@
-"""The sandwich covariance, by rows or by clusters, and its small-sample factors."""
+"""The sandwich covariance, by rows, by clusters or by a survey's design."""
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -7,23 +7,42 @@ from polytomy.arrays import Floats
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories
 from polytomy.inference.data.sample import Sample
+from polytomy.inference.data.survey import Survey
 from polytomy.inference.likelihood import Point, row_blocks
 
 
 def sandwich(point: Point, inverse: Floats, sample: Sample, kind: str) -> Floats:
     """``inverse`` on both sides of the sum of squares of the independent units' scores."""
-    scores = point.residuals
-    if sample.clusters is None:
+    if sample.survey is not None:
+        meat = _within_strata(point, sample.survey, sample.clusters)
+    elif sample.clusters is None:
         # A row that stands for c observations holds c scores, each 1 / c of its own.
-        units = sample.n
-        meat = point.likelihood.outer_products(scores / np.sqrt(sample.counts)[:, None])
+        factor = _small_sample_factor(kind, sample.n, sample.n, len(inverse))
+        meat = factor * _squares(point, 1 / np.sqrt(sample.counts), None)
     else:
-        units = len(sample.clusters.levels)
-        meat = _cluster_products(point.likelihood.Z, scores, sample.clusters)
-    covariance = (
-        _small_sample_factor(kind, sample.n, units, len(inverse)) * inverse @ meat @ inverse
-    )
+        factor = _small_sample_factor(kind, sample.n, len(sample.clusters.levels), len(inverse))
+        meat = factor * _squares(point, np.ones(len(sample.rows)), sample.clusters)
+    covariance = inverse @ meat @ inverse
     return np.asarray(covariance + covariance.T) / 2
+
+
+def _within_strata(point: Point, survey: Survey, units: Categories | None) -> Floats:
+    """Σ c Σ (u - ū)(u - ū)' over strata and their n units, as Σ c (Σ u u' - n ū ū').
+
+    A unit with no row in the fit has u = 0, and counts only in n. A lone unit is measured from
+    the mean of all scores, which is 0.
+    """
+    codes, root = survey.strata.codes, np.sqrt(survey.factors)
+    of_mean = root * (survey.units > 1) / np.sqrt(survey.units)
+    return _squares(point, root[codes], units) - _squares(point, of_mean[codes], survey.strata)
+
+
+def _squares(point: Point, scale: Floats, groups: Categories | None) -> Floats:
+    """Σ u u', where u is a row's score times its ``scale``, or the total of those in a group."""
+    scores = point.residuals * scale[:, None]
+    if groups is None:
+        return point.likelihood.outer_products(scores)
+    return _cluster_products(point.likelihood.Z, scores, groups)
 
 
 def _small_sample_factor(kind: str, n: int, units: int, k: int) -> float:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.special import chdtrc
+from scipy.special import chdtrc, fdtrc
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError, require_choice
@@ -27,6 +27,20 @@ class ChiSquare(NamedTuple):
     chi2: float
     df: int
     p: float
+
+
+class AdjustedF(NamedTuple):
+    """A survey's Wald test: F = (d - k + 1) chi2 / (k d) on k = ``df`` and d - k + 1 = ``df2``."""
+
+    method: str
+    chi2: float
+    df: int
+    p: float
+    F: float
+    df2: int
+
+
+Test: TypeAlias = ChiSquare | AdjustedF
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,22 +85,39 @@ def usual_groups(fit: Estimates) -> list[Sequence[str]]:
     return [*([fit.design.label(variable)] for variable in fit.formula.variables), *highest]
 
 
-def run_test(fit: Estimates, hypothesis: Hypothesis, method: str) -> ChiSquare:
+def run_test(fit: Estimates, hypothesis: Hypothesis, method: str) -> Test:
     require_choice("method", method, ("wald", "lr"))
     if method == "lr" and fit.options.covariance != "classical":
         raise InputError(
             "A likelihood-ratio test assumes independent rows and a true likelihood, so it is not "
-            "valid with sampling weights, clusters or robust errors. Use the Wald test."
+            "valid with sampling weights, clusters, a survey design or robust errors. "
+            "Use the Wald test."
         )
     constraints = hypothesis.constraints(fit.likelihood.n_classes)
     df = len(constraints)
     if not df:
-        return ChiSquare(method, np.nan, 0, np.nan)
+        return referred(fit, method, np.nan, 0)
     if method == "wald":
         chi2 = _wald(fit, constraints)
     else:
         chi2 = max(0.0, 2 * (_restricted(fit, hypothesis, constraints) - fit.shortfall))
-    return ChiSquare(method, chi2, df, float(chdtrc(df, chi2)))
+    return referred(fit, method, chi2, df)
+
+
+def referred(fit: Estimates, method: str, chi2: float, df: int) -> Test:
+    """A statistic with its p-value: from chi-square, or from F under a survey design."""
+    survey = fit.sample.survey
+    if survey is None:
+        return ChiSquare(method, chi2, df, float(chdtrc(df, chi2)))
+    df2 = max(0, survey.df - df + 1)
+    F = df2 * chi2 / (df * survey.df) if df and df2 else np.nan
+    return AdjustedF(method, chi2, df, float(fdtrc(df, df2, F)), F, df2)
+
+
+def figures_of(tests: Sequence[Test]) -> dict[str, Floats]:
+    """The columns of a table of tests."""
+    names = ("chi2", "df", "p") if isinstance(tests[0], ChiSquare) else ("F", "df", "df2", "p")
+    return {name: np.array([getattr(test, name) for test in tests]) for name in names}
 
 
 def null_loglik(fit: Estimates) -> float:
@@ -136,6 +167,8 @@ def _wald(fit: Estimates, constraints: Floats) -> float:
     variances, axes = np.linalg.eigh(covariance)
     clusters = fit.sample.clusters
     too_few = clusters is not None and len(constraints) >= len(clusters.levels)
+    if fit.sample.survey is not None:
+        too_few = len(constraints) > fit.sample.survey.df
     if too_few or variances[0] <= _SINGULAR * variances[-1]:
         return np.nan
     return float(np.sum((values @ axes) ** 2 / variances))

@@ -31,6 +31,10 @@ def mlogit(
     base: Mapping[str, Any] | None = None,
     cov_type: str | None = None,
     cluster: Any = None,
+    strata: Any = None,
+    subpopulation: Any = None,
+    fpc: Any = None,
+    lonely_psu: str = "fail",
     method: str = "ml",
     level: float = 0.95,
     n_jobs: int | None = None,
@@ -52,10 +56,23 @@ def mlogit(
         default it counts, with a warning if the weights look like a survey's.
     base : dict, optional
         Factor to its base level. By default the first in the declared or sorted order.
-    cov_type : {"classical", "robust", "HC0", "HC1"}, optional
+    cov_type : {"classical", "robust", "HC0", "HC1", "survey"}, optional
         ``"robust"`` is Stata's sandwich, and the default with sampling weights or clusters.
+        ``"survey"`` is the default with ``strata``, ``subpopulation`` or ``fpc``: weights are
+        sampling weights, and tests are t and adjusted F on the design's degrees of freedom.
     cluster : str or array, optional
         A column's name, or one label a row. Rows of one cluster need not be independent.
+        In a survey, the primary sampling unit, whose labels are nested in the strata.
+    strata : str or array, optional
+        A column's name, or one label a row.
+    subpopulation : str or array, optional
+        The rows to fit, while all rows keep their place in the design: a column's name, one
+        truth value a row, or a condition such as ``"age >= 20"``.
+    fpc : str or array, optional
+        The number of sampling units in the population of each row's stratum, or the fraction
+        of them that was sampled.
+    lonely_psu : {"fail", "adjust", "certainty"}
+        A stratum of one unit is an error, varies about the overall mean, or adds no variance.
     method : {"ml", "firth"}
         Maximum likelihood, or Firth's bias-reduced estimate, which is always finite.
     level : float
@@ -78,7 +95,8 @@ def mlogit(
         raise InputError("The formula comes first, as text: mlogit('y ~ a + b', data).")
     threads = thread_count(n_jobs)
     options = Options(
-        reference, weights, weight_type, base, cov_type, cluster, method, level, threads
+        *(reference, weights, weight_type, base, cov_type, cluster, method, level, threads),
+        *(strata, subpopulation, fpc, lonely_psu),
     )
     parsed, frame, place = _read(formula, data, options)
     with single_threaded_blas():
@@ -92,17 +110,22 @@ def mlogit(
 
 
 def _read(text: str, data: Any, options: Options) -> "tuple[Formula, nw.DataFrame[Any], Place]":
-    reserved = [name for name in (options.weights, options.cluster) if isinstance(name, str)]
+    domain = [options.subpopulation] if isinstance(options.subpopulation, str) else []
+    reserved = options.columns
     table = open_table(data)
     if table is None:
         frame = open_frame(data)
-        return parse_formula(text, frame.columns, reserved), frame, frame_row
-    table = respelled(table, [*names_in(text), *reserved, *map(str, options.base or ())])
-    formula = parse_formula(text, table.columns, reserved)
+        return parse_formula(text, frame.columns, reserved + domain), frame, frame_row
+    in_domain = domain if set(domain) <= set(table.columns) else [*domain, *names_in(domain[0])]
+    table = respelled(
+        table, [*names_in(text), *reserved, *in_domain, *map(str, options.base or ())]
+    )
+    formula = parse_formula(text, table.columns, reserved + domain)
+    formula = replace(formula, variable_labels=table.variable_labels)
     for name in reserved:
         require(name, table.columns, "The data has no column")
-    labels = [formula.outcome, *formula.marked]
-    labels += [options.cluster] if isinstance(options.cluster, str) else []
-    frame = open_frame(typed_frame(table, [*labels, *formula.variables, *reserved], labels))
+    labels = [formula.outcome, *formula.marked, *options.label_columns]
+    needed = [*labels, *formula.variables, *reserved, *in_domain]
+    frame = open_frame(typed_frame(table, needed, labels))
     # The result keeps the line numbers, but none of the file's cells.
     return formula, frame, replace(table, frame=table.frame.clear()).place

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from polytomy.errors import InputError, require_choice
+from polytomy.errors import InputError, option, require_choice
 
-COVARIANCES = ("classical", "robust", "HC0", "HC1")
+COVARIANCES = ("classical", "robust", "HC0", "HC1", "survey")
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,10 @@ class Options:
     method: str
     level: float
     threads: int
+    strata: Any = None
+    subpopulation: Any = None
+    fpc: Any = None
+    lonely_psu: str = "fail"
 
     def __post_init__(self) -> None:
         if self.weight_type is not None:
@@ -33,8 +37,9 @@ class Options:
             raise InputError(f"level must lie between 0 and 1, as 0.95 does; got {self.level!r}.")
         if not isinstance(self.base, Mapping | None):
             raise InputError("base must map columns to their base levels, as in {'ses': 'low'}.")
-        if self.sampling and self.weights is None:
+        if self.weight_type == "sampling" and self.weights is None:
             raise InputError("The weight type is 'sampling', but no weights are given.")
+        self._check_survey()
         if self.covariance == "classical" and (self.sampling or self.cluster is not None):
             raise InputError(
                 "The classical covariance is wrong under sampling weights or clusters. "
@@ -43,15 +48,53 @@ class Options:
         if self.method == "firth" and self.covariance != "classical":
             raise InputError(
                 "Firth's method has only the classical covariance: it cannot be combined with "
-                "sampling weights, clusters or robust standard errors."
+                "sampling weights, clusters, a survey design or robust standard errors."
             )
+
+    def _check_survey(self) -> None:
+        require_choice("lonely_psu", self.lonely_psu, ("fail", "adjust", "certainty"))
+        if self._has_design and not self.survey:
+            raise InputError(
+                "Strata, a subpopulation and a population correction belong to a survey's design, "
+                f"which {option('cov_type', self.cov_type)} would ignore. Leave that out."
+            )
+        if self.survey and self.weight_type == "frequency":
+            raise InputError("A survey's weights are sampling weights. Leave out the weight type.")
+        if self.lonely_psu != "fail" and self.strata is None:
+            raise InputError(f"{option('lonely_psu')} is about strata, but none are given.")
+        for stages in (self.cluster, self.fpc) if self.survey else ():
+            if isinstance(stages, list | tuple) and len(stages) == 2:
+                raise InputError(
+                    "Only the first stage of sampling is used: give one cluster and one fpc. "
+                    "With no fpc, the variance covers all later stages and errs on the large side."
+                )
+
+    @property
+    def _has_design(self) -> bool:
+        return any(given is not None for given in (self.strata, self.subpopulation, self.fpc))
+
+    @property
+    def survey(self) -> bool:
+        return self.covariance == "survey"
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [name for name in (self.cluster, self.strata) if isinstance(name, str)]
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that the options name, but for the subpopulation, which may be a condition."""
+        return [n for n in (self.weights, self.fpc) if isinstance(n, str)] + self.label_columns
 
     @property
     def sampling(self) -> bool:
-        return self.weight_type == "sampling"
+        return self.weight_type == "sampling" or self.survey
 
     @property
     def covariance(self) -> str:
         if self.cov_type is not None:
             return self.cov_type
-        return "robust" if self.sampling or self.cluster is not None else "classical"
+        if self._has_design:
+            return "survey"
+        robust = self.weight_type == "sampling" or self.cluster is not None
+        return "robust" if robust else "classical"

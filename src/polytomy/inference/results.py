@@ -15,9 +15,8 @@ from polytomy.inference.data.columns import find_level
 from polytomy.inference.effects import prediction
 from polytomy.inference.effects import tables as effects
 from polytomy.inference.estimation import Estimates
-from polytomy.inference.hypotheses import ChiSquare, Hypothesis
+from polytomy.inference.hypotheses import Hypothesis, Test
 from polytomy.inference.output import summary
-from polytomy.inference.output.layout import figure_text
 from polytomy.inference.output.table import Content, ResultTable
 from polytomy.report.text import printable
 from polytomy.threads import single_threaded_blas
@@ -51,6 +50,9 @@ class MLogitResult(ResultTable):
         Against the intercept alone: likelihood ratio under the classical covariance, else Wald.
     n, n_dropped, n_clusters : int
         Observations used, rows left out for missing values, and clusters (or None).
+    design_df : int or None
+        A survey's sampling units less its strata. ``z`` is then a t statistic, and ``null_test``
+        also has ``F`` and ``df2``.
     knots : dict
         Each spline's term to its ``"knots"`` and ``"Boundary.knots"``.
     formula, reference, method, cov_type, notes
@@ -72,6 +74,7 @@ class MLogitResult(ResultTable):
         self.knots = summary.spline_knots(fit)
         self.n, self.n_dropped = sample.n, sample.n_dropped
         self.n_clusters = None if sample.clusters is None else len(sample.clusters.levels)
+        self.design_df = None if sample.survey is None else sample.survey.df
 
         values, self.cov = fit.linear(fit.on_terms(np.eye(len(self.classes) - 1)))
         columns = summary.coefficient_columns(fit, self.classes[1:], values, self.cov)
@@ -90,8 +93,9 @@ class MLogitResult(ResultTable):
 
         notes = tuple(filter(None, [*summary.data_notes(fit), summary.separation_note(fit)]))
         title = f"Multinomial logit{' (Firth)' if self.method == 'firth' else ''}: {self.formula}"
+        facts, record = self._facts(), self._record()
         super().__init__(
-            Content(title, columns, options.level, pandas, notes, self._facts(), self._record())
+            Content(title, columns, options.level, pandas, notes, facts, record, sample.df)
         )
 
     def risk_ratios(self) -> ResultTable:
@@ -234,40 +238,34 @@ class MLogitResult(ResultTable):
             raise InputError("The model has no variables to test.")
         with single_threaded_blas():
             found = [hypotheses.run_test(self._fit, test, method) for test in tests]
-        figures = {key: np.array([getattr(t, key) for t in found]) for key in ("chi2", "df", "p")}
+        figures = hypotheses.figures_of(found)
         notes: tuple[str, ...] = (_UNTESTABLE,) if np.isnan(figures["p"]).any() else ()
         if method == "lr" and self._fit.divergence is not None:
             notes += ("The data is separated, so these chi-square p-values are rough.",)
         return self._table(f"{self._test_name(found[0])} {subject}", labels | figures, notes)
 
-    def _test_name(self, test: ChiSquare) -> str:
+    def _test_name(self, test: Test) -> str:
         if test.method == "wald":
-            return "Wald"
+            return "Wald" if self.design_df is None else "Adjusted Wald"
         return "Penalised likelihood-ratio" if self.method == "firth" else "Likelihood-ratio"
 
     def _facts(self) -> tuple[tuple[str, str], ...]:
         options, test = self._fit.options, self.null_test
         kind = "sampling" if options.sampling else "frequency"
         weighted = "" if options.weights is None else f" ({kind} weights)"
-        clustered = f", {self.n_clusters:,} clusters" if self.n_clusters else ""
         likelihood = "Log pseudo-likelihood" if options.sampling else "Log-likelihood"
-        p = figure_text("p", test.p).replace("<", "< ")
         bases = summary.base_levels(self._fit)
         criteria = "" if options.sampling else f"{self.aic:.2f}, {self.bic:.2f}"
         facts = [
             ("Reference class", str(self.reference)),
             ("Observations", f"{self.n:,}{weighted}"),
+            ("Subpopulation", summary.subpopulation_text(self._fit)),
             ("Class sizes", summary.class_sizes(self._fit)),
             ("Base levels", "; ".join(f"{name}: {level}" for name, level in bases.items())),
             *((f"Knots of {name}", summary.knots_text(k)) for name, k in self.knots.items()),
-            ("Standard errors", f"{self.cov_type}{clustered}"),
+            ("Standard errors", summary.errors_text(self._fit)),
             (likelihood, f"{self.loglik:.4f} (null {self.loglik_null:.4f})"),
-            (
-                f"{self._test_name(test)} test",
-                f"chi2({test.df}) = {test.chi2:.2f}, p {p if '<' in p else '= ' + p}"
-                if np.isfinite(test.chi2)
-                else "not available",
-            ),
+            (f"{self._test_name(test)} test", summary.statistic_text(test)),
             ("McFadden's R²", f"{self.pseudo_r2:.4f}"),
             ("AIC, BIC", criteria),
         ]
@@ -280,6 +278,7 @@ class MLogitResult(ResultTable):
         ]
         record = {name: getattr(self, name) for name in _RECORDED.split()}
         record["base"] = summary.base_levels(self._fit)
+        record |= {} if self.design_df is None else {"design_df": self.design_df}
         return record | {"null_test": self.null_test._asdict(), "separation": separation}
 
 

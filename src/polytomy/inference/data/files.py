@@ -52,7 +52,8 @@ def respelled(table: Table, wanted: Collection[str]) -> Table:
         alike = [other for other in spare if fold(other) == fold(name)]
         if name not in table.columns and len(alike) == 1:
             spelling.setdefault(alike[0], name)
-    return replace(table, frame=table.frame.rename(spelling))
+    labels = {spelling.get(name, name): label for name, label in table.variable_labels.items()}
+    return replace(table, frame=table.frame.rename(spelling), variable_labels=labels)
 
 
 def typed_frame(table: Table, needed: Collection[str], labels: Collection[str]) -> pl.DataFrame:

@@ -22,13 +22,15 @@ from polytomy.inference.data.columns import (
     read_column,
     require,
 )
-from polytomy.inference.formulas.formula import Formula
+from polytomy.inference.data.survey import Survey, nested, survey_design
+from polytomy.inference.formulas.formula import Formula, parse_condition
 from polytomy.inference.options import Options
 from polytomy.io.names import listing
 from polytomy.preprocessing.spellings import look_alikes, missing_levels
 
 # From this mean weight, taking a survey's weights for counts halves every standard error.
 _SURVEY_WEIGHT = 4
+_TRUTHS = {"1": 1.0, "true": 1.0, "0": 0.0, "false": 0.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +47,16 @@ class Sample:
     place: Place
     n_dropped: int
     notes: tuple[str, ...]
+    survey: Survey | None = None
 
     @property
     def n(self) -> int:
         return int(self.counts.sum())
+
+    @property
+    def df(self) -> float:
+        """The degrees of freedom of t tests and intervals. Infinite, they are z tests."""
+        return np.inf if self.survey is None else self.survey.df
 
 
 def draw_sample(
@@ -62,10 +70,16 @@ def draw_sample(
     columns = {name: read_column(frame, name, name in marked) for name in formula.variables}
     outcome = _labels(frame, formula.outcome, "outcome")
     clusters = None if options.cluster is None else _labels(frame, options.cluster, "cluster")
-    weights = _weights(frame, options, place)
+    inside, domain_notes = _subpopulation(frame, options.subpopulation)
+    weights = _weights(frame, options, inside, place)
     needed: dict[str, Column] = {formula.outcome: outcome, **columns}
     if clusters is not None:
         needed[options.cluster if isinstance(options.cluster, str) else "the clusters"] = clusters
+    strata = Categories(np.zeros(len(frame), dtype=np.intp), ("all",))
+    if options.strata is not None:
+        strata = _labels(frame, options.strata, "strata")
+        needed[options.strata if isinstance(options.strata, str) else "the strata"] = strata
+        clusters = None if clusters is None else nested(clusters, strata)
     incomplete, notes = _incomplete(needed, weights > 0)
     rows = np.flatnonzero(~incomplete & (weights > 0))
     weights = weights[rows]
@@ -81,7 +95,16 @@ def draw_sample(
     for name, column in {formula.outcome: used, **columns}.items():
         if isinstance(column, Categories):
             notes += _doubtful_levels(name, column.levels)
-    if options.weight_type is None:
+    survey = None
+    if options.survey:
+        fpc = None if options.fpc is None else _numbers(frame, options.fpc, "fpc")
+        survey = survey_design(strata, clusters, fpc, rows, options.lonely_psu, place)
+        if options.weights is None and np.ptp(survey.fractions) > 0.01 * survey.fractions.max():
+            notes.append(
+                "The strata were sampled at different rates, but no weights are given, so the "
+                f"estimates describe the sample and not the population. Give {option('weights')}."
+            )
+    elif options.weight_type is None:
         notes += _doubtful_weights(weights, used, columns)
     return Sample(
         columns=columns,
@@ -93,7 +116,8 @@ def draw_sample(
         rows=rows,
         place=place,
         n_dropped=int(incomplete.sum()),
-        notes=(*formula.notes, *notes),
+        notes=(*formula.notes, *domain_notes, *notes),
+        survey=survey,
     )
 
 
@@ -157,13 +181,43 @@ def _labels(frame: "nw.DataFrame[Any]", source: Any, role: str) -> Categories:
     return categories_of(_series(frame, source, role), source if isinstance(source, str) else role)
 
 
-def _weights(frame: "nw.DataFrame[Any]", options: Options, place: Place) -> Floats:
-    if options.weights is None:
-        return np.ones(len(frame))
-    series = _series(frame, options.weights, "weights")
+def _numbers(frame: "nw.DataFrame[Any]", source: Any, role: str) -> Floats:
+    series = _series(frame, source, role)
     if not series.dtype.is_numeric():
-        raise InputError(f"weights must be numbers, not {series.dtype}.")
-    weights = np.array(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
+        raise InputError(f"{role} must be numbers, not {series.dtype}.")
+    return np.array(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
+
+
+def _subpopulation(frame: "nw.DataFrame[Any]", source: Any) -> tuple[Bools, list[str]]:
+    """The rows inside it, from true and false, or from a condition such as ``age >= 20``."""
+    if source is None:
+        return np.ones(len(frame), dtype=bool), []
+    if isinstance(source, str) and source not in frame.columns:
+        condition = parse_condition(source, frame.columns)
+        columns = {name: read_column(frame, name) for name in condition.variables}
+        values = condition.evaluate(columns)
+        for column in columns.values():
+            values = np.where(is_missing(column), np.nan, values)
+    else:
+        column = _labels(frame, source, "subpopulation").compact()
+        truths = [_TRUTHS.get(str(level).lower()) for level in column.levels]
+        if None in truths:
+            raise InputError(
+                f"The subpopulation must be true or false, or 1 or 0, but holds "
+                f"{listing(column.levels)}. Or write a condition, such as \"sex == 'female'\"."
+            )
+        values = np.array([*truths, np.nan])[column.codes]
+    if not (values == 1).any():
+        raise InputError("No row is in the subpopulation.")
+    unknown = np.isnan(values).sum()
+    note = f"{unknown:,} rows are taken as outside the subpopulation, as it is missing for them."
+    return values == 1, [note] if unknown else []
+
+
+def _weights(frame: "nw.DataFrame[Any]", options: Options, inside: Bools, place: Place) -> Floats:
+    if options.weights is None:
+        return inside.astype(np.float64)
+    weights = np.where(inside, _numbers(frame, options.weights, "weights"), 0.0)
     faults = {"missing": np.isnan(weights), "infinite": np.isinf(weights), "negative": weights < 0}
     for fault, rows in faults.items():
         if rows.any():

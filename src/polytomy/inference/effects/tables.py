@@ -66,7 +66,7 @@ def effects_table(
     title = "Marginal effects at the means" if at_means else "Average marginal effects"
     return (
         title,
-        columns | normal_columns(estimate, se, fit.options.level),
+        columns | normal_columns(estimate, se, fit.options.level, fit.sample.df),
         (*notes, *_limit_note(fit), *_extrapolations(fit, at)),
     )
 
@@ -83,7 +83,7 @@ def probabilities_table(fit: Estimates, at: Mapping[str, Any] | None, at_means: 
     rest = (estimate.reshape(-1, n_classes) @ (1 - np.eye(n_classes))).ravel()
     own, rest = np.maximum(estimate, _TINY), np.maximum(rest, _TINY)
     log_odds = np.log(own) - np.log(rest)
-    reach = critical_value(fit.options.level) * se / (own * rest)
+    reach = critical_value(fit.options.level, fit.sample.df) * se / (own * rest)
     lower, upper = expit(log_odds - reach), expit(log_odds + reach)
     title = "Probabilities at the means" if at_means else "Average predicted probabilities"
     figures = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
@@ -150,7 +150,8 @@ def _scenarios(
     choices = {name: _choices(fit, name, values) for name, values in (at or {}).items()}
     if at_means:
         _refuse_means_of_levels(fit, at or {})
-    titles = [f"at {name}" if name in _FIGURES else name for name in choices]
+    taken = _FIGURES if fit.sample.survey is None else (*_FIGURES, "t")
+    titles = [f"at {name}" if name in taken else name for name in choices]
     return [
         (
             {title: shown for title, (shown, _) in zip(titles, chosen, strict=True)},

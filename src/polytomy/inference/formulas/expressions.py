@@ -69,8 +69,12 @@ class Expression:
     def variables(self) -> list[str]:
         return list(dict.fromkeys(e.value for e in self.walk() if e.operation == "column"))
 
+    @property
+    def is_step(self) -> bool:
+        return self.operation in _STEPS
+
     def jumps_in(self, variable: str) -> bool:
-        return any(e.operation in _STEPS and variable in e.variables for e in self.walk())
+        return any(e.is_step and variable in e.variables for e in self.walk())
 
     def learn(self, columns: Columns, counts: Floats) -> None:
         """Fix the means and knots that new rows will be measured against."""
@@ -95,14 +99,14 @@ class Expression:
         if isinstance(self.value, Transform):
             return self.value.evaluate(arguments[0])
         with np.errstate(all="ignore"):
-            if self.operation in _STEPS:
+            if self.is_step:
                 undefined = np.isnan(arguments[0]) | np.isnan(arguments[1])
                 return np.where(undefined, np.nan, _STEPS[self.operation](*arguments))
             return _OPERATIONS[self.operation][0](*arguments)
 
     def slope(self, columns: Columns, variable: str) -> Any:
         """The derivative of ``evaluate`` in ``variable``, by the chain rule."""
-        if variable not in self.variables or self.operation in _STEPS:
+        if variable not in self.variables or self.is_step:
             return 0.0
         if self.operation == "column":
             return 1.0

@@ -5,8 +5,8 @@ formulaic expands the operators between factors. It sees an alias for each, and 
 
 import ast
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from formulaic import Formula as Expanded
@@ -18,7 +18,7 @@ from polytomy.inference.data.columns import require
 from polytomy.inference.formulas.expressions import Expression
 from polytomy.inference.formulas.reader import LOGICAL, Reader
 from polytomy.inference.formulas.tokens import Token, tokenize
-from polytomy.inference.formulas.transforms import SEVERAL_COLUMNS, SPLINES
+from polytomy.inference.formulas.transforms import SEVERAL_COLUMNS, SPLINES, TRANSFORMS
 
 _SIGNS = ("+", "-", "*", "/", ":", "**", "^", "%in%", "(", ")", "[", "]", ".", "|")
 _BACKTICKS = "A name with spaces or signs, or that is a number, goes in backticks: `blood type`."
@@ -55,6 +55,7 @@ class Formula:
     outcome: str
     terms: tuple[tuple[Factor, ...], ...]
     notes: tuple[str, ...] = ()
+    variable_labels: Mapping[str, str] = field(default_factory=dict)  # as a Stata file has
 
     @property
     def factors(self) -> list[Factor]:
@@ -85,6 +86,18 @@ def parse_formula(text: str, names: Sequence[str], reserved: Collection[str] = (
     except InputError as error:
         hints = [hint for habit, hint in _HABITS.items() if re.search(habit, text)]
         raise InputError(" ".join([str(error), *hints])) from None
+
+
+def parse_condition(text: str, names: Sequence[str]) -> Expression:
+    """A comparison of columns, such as ``age >= 20 & sex == 'f'``."""
+    if not re.search("[<>=]", text):
+        require(text, names, "The data has no column")
+    reader = Reader(tokenize(text), dict.fromkeys(names))
+    condition = reader.expression(reader.root)
+    learns = any(part.operation in TRANSFORMS for part in condition.walk())
+    if learns or not condition.is_step or not condition.variables:
+        raise InputError(f"{text!r} must be a plain comparison of columns, such as age >= 20.")
+    return condition
 
 
 def _parse(text: str, names: Sequence[str], available: list[str]) -> Formula:

@@ -29,7 +29,7 @@ def figure_text(name: str, value: float) -> str:
     """Four decimals; more for a small figure, and an exponent for a tiny or a huge one."""
     if isinstance(value, int) or not math.isfinite(value):
         return "NaN" if math.isnan(value) else str(value)
-    if name in ("z", "chi2"):
+    if name in ("z", "t", "chi2", "F"):
         return f"{value:.2f}"
     if name == "p":
         return "<0.0001" if value < 1e-4 else f"{value:.4f}"

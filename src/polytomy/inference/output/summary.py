@@ -10,10 +10,14 @@ from polytomy.arrays import Floats
 from polytomy.errors import option
 from polytomy.inference.data.columns import Categories
 from polytomy.inference.estimation import Estimates, limits, undetermined
+from polytomy.inference.hypotheses import AdjustedF, Test
+from polytomy.inference.output.layout import figure_text
 from polytomy.inference.output.table import normal_columns
 
 # A rule of thumb: with fewer, sandwich errors run noticeably too small.
 _FEW_CLUSTERS = 30
+# A rule of thumb too: with fewer, a variance is too rough to publish without a look.
+_FEW_DEGREES = 8
 _NAMED = 12
 
 
@@ -22,7 +26,7 @@ def coefficient_columns(
 ) -> dict[str, Any]:
     """One row for each of ``labels`` and each term."""
     se = np.sqrt(np.maximum(covariance.diagonal(), 0))
-    figures = normal_columns(values, se, fit.options.level)
+    figures = normal_columns(values, se, fit.options.level, fit.sample.df)
     with np.errstate(over="ignore"):
         ratios = np.exp([values, figures["lower"], figures["upper"]])
     return {
@@ -83,7 +87,17 @@ def data_notes(fit: Estimates) -> list[str]:
         notes.append(f"Aliased terms left out: {_some(aliases, '; ')}.")
     notes += _lopsided_knots(fit)
     clusters = fit.sample.clusters
-    if clusters is not None and len(clusters.levels) < _FEW_CLUSTERS:
+    if fit.sample.df < _FEW_DEGREES:
+        notes.append(
+            f"The design has only {fit.sample.df} degrees of freedom, so its standard errors are "
+            "themselves uncertain."
+        )
+    elif fit.sample.survey and clusters and len(clusters.levels) < _FEW_DEGREES:
+        notes.append(
+            f"The rows used lie in only {len(clusters.levels)} sampling units, so the standard "
+            "errors tend to be too small."
+        )
+    elif not fit.sample.survey and clusters and len(clusters.levels) < _FEW_CLUSTERS:
         notes.append(
             f"There are only {len(clusters.levels)} clusters. With fewer than about "
             f"{_FEW_CLUSTERS}, clustered standard errors tend to be too small."
@@ -94,6 +108,36 @@ def data_notes(fit: Estimates) -> list[str]:
             "that involve them are far too small, and are NaN where they would be 0."
         )
     return notes
+
+
+def errors_text(fit: Estimates) -> str:
+    """The kind of standard errors, with the clusters or the design behind them."""
+    survey, clusters = fit.sample.survey, fit.sample.clusters
+    if survey is None:
+        return fit.options.covariance + (f", {len(clusters.levels):,} clusters" if clusters else "")
+    strata = f" in {len(survey.units):,} strata" if len(survey.units) > 1 else ""
+    parts = [f"survey, {survey.units.sum():,} sampling units{strata}"]
+    parts.append(f"{survey.df:,} degrees of freedom")
+    if survey.fractions.any():
+        parts.append("finite-population correction")
+    if survey.lonely:
+        parts.append(f"{len(survey.lonely):,} lonely ({survey.lonely_psu})")
+    return ", ".join(parts)
+
+
+def subpopulation_text(fit: Estimates) -> str:
+    given = fit.options.subpopulation
+    return "" if given is None else given if isinstance(given, str) else "given row by row"
+
+
+def statistic_text(test: Test) -> str:
+    if not np.isfinite(test.chi2):
+        return "not available"
+    p = figure_text("p", test.p)
+    p = p.replace("<", "< ") if "<" in p else f"= {p}"
+    if isinstance(test, AdjustedF):
+        return f"F({test.df}, {test.df2}) = {test.F:.2f}, p {p}"
+    return f"chi2({test.df}) = {test.chi2:.2f}, p {p}"
 
 
 def class_sizes(fit: Estimates) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from polytomy.arrays import Floats
 from polytomy.inference.output.layout import Layout, figure_text
@@ -36,6 +36,15 @@ class Content:
     notes: tuple[str, ...] = ()
     facts: tuple[tuple[str, str], ...] = ()  # shown above the table
     record: Mapping[str, Any] = field(default_factory=dict)  # the same, for JSON
+    df: float = math.inf  # of the column "z", which is shown as "t" if they are finite
+
+    @property
+    def shown(self) -> dict[str, Any]:
+        renamed = {"z": "t"} if math.isfinite(self.df) else {}
+        return {
+            name if isinstance(column, list) else renamed.get(name, name): column
+            for name, column in self.columns.items()
+        }
 
     @property
     def labels(self) -> list[str]:
@@ -57,24 +66,25 @@ class ResultTable:
         return self._content.notes
 
     def __getitem__(self, name: str) -> NDArray[Any]:
-        if name not in self._content.columns:
-            raise KeyError(f"No column {name!r}. There are: {', '.join(self._content.columns)}.")
-        return np.array(self._content.columns[name])
+        columns = self._content.shown
+        if name not in columns:
+            raise KeyError(f"No column {name!r}. There are: {', '.join(columns)}.")
+        return np.array(columns[name])
 
     def to_frame(self) -> Any:
         """The table as a pandas frame if the data was one, and as a polars frame otherwise."""
         if self._content.pandas:
             import pandas as pd
 
-            return pd.DataFrame(dict(self._content.columns))
+            return pd.DataFrame(self._content.shown)
         import polars as pl
 
-        return pl.DataFrame(dict(self._content.columns), strict=False)
+        return pl.DataFrame(self._content.shown, strict=False)
 
     def to_csv(self, path: Destination = None) -> str:
         """Every column at full precision. Labels stay text in a spreadsheet."""
         text = io.StringIO()
-        rows = [list(self._content.columns), *(row.values() for row in self._rows())]
+        rows = [list(self._content.shown), *(row.values() for row in self._rows())]
         csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
         return _written(text.getvalue(), path)
 
@@ -106,13 +116,13 @@ class ResultTable:
         return self._layout().html()
 
     def _rows(self) -> list[dict[str, Any]]:
-        columns = self._content.columns
+        columns = self._content.shown
         values = [c if isinstance(c, list) else c.tolist() for c in columns.values()]
         return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
 
     def _layout(self) -> Layout:
         content, labels = self._content, self._content.labels
-        figures = [name for name in content.columns if name not in labels]
+        figures = [name for name in content.shown if name not in labels]
         if "estimate" in figures:  # for width; `risk_ratios()` shows them
             figures = [name for name in figures if not name.startswith("rrr_")]
         header = [_heading(name, content.level) for name in figures]
@@ -131,20 +141,24 @@ class ResultTable:
         return Layout(content.title, content.facts, labels + header, rows, len(labels), self.notes)
 
 
-def critical_value(level: float) -> float:
-    return float(-ndtri((1 - level) / 2))
+def critical_value(level: float, df: float | Floats) -> Floats:
+    """Of Student's t, which is the normal if ``df`` is infinite."""
+    tail = (1 - level) / 2
+    return np.asarray(np.where(np.isinf(df), -ndtri(tail), -stdtrit(df, tail)))
 
 
-def normal_columns(estimate: Floats, se: Floats, level: float) -> dict[str, Floats]:
-    """An estimate with its z test and interval."""
+def normal_columns(
+    estimate: Floats, se: Floats, level: float, df: float | Floats
+) -> dict[str, Floats]:
+    """An estimate with its z or t test and interval."""
     with np.errstate(divide="ignore", invalid="ignore"):
         z = estimate / se
-    reach = critical_value(level) * se
+    reach = critical_value(level, df) * se
     return {
         "estimate": estimate,
         "se": se,
         "z": z,
-        "p": 2 * ndtr(-np.abs(z)),
+        "p": 2 * np.where(np.isinf(df), ndtr(-np.abs(z)), stdtr(df, -np.abs(z))),
         "lower": estimate - reach,
         "upper": estimate + reach,
     }
