@@ -54,9 +54,7 @@ class Outcomes:
         encoding = self._scorer.saved.encoding
         columns = ColumnFacts(encoding.summary() if encoding else ())
         if self._sample is not None:
-            columns = ColumnFacts(
-                columns.summary, self._scorer.explainer.explain, self._sample.rows
-            )
+            columns = ColumnFacts(columns.summary, self._scorer.explain, self._sample.rows)
         result = Evaluation(self._tally, columns, cautions)
         if self._tally.n_unlabelled:
             notice(f"Left out {counted(self._tally.n_unlabelled, 'row')} with a missing target.")

@@ -77,7 +77,7 @@ class Scorer:
         if self._cutoff is not None:
             self._check_cutoff(self._cutoff)
 
-    def explain(self, X: Features, predicted: Ints) -> "Explanation":
+    def explain(self, X: Features, predicted: Ints | None = None) -> "Explanation":
         """The reasons for predicting these classes from the features ``X``."""
         from polytomy.explanation.explainer import Explainer
 

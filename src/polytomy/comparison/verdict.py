@@ -83,12 +83,16 @@ def judge(contest: Contest, absent: Sequence[str] = ()) -> Verdict:
         winner, headline = None, "No method is clearly more accurate than guessing."
         reasons = [warning, *reasons]
     lead, remark = _on_boosting(contest, accurate)
-    if lead is not None:
-        if warning:  # boosting shows that the columns do tell
-            headline, reasons = "None of those is clearly more accurate than guessing.", reasons[1:]
-        better = f"{100 * lead:.1f} points more accurate than polytomy's models"
-        headline = f"Gradient boosting is {better}. {'Of those: ' * (not warning)}{headline}"
-    reasons.insert(0 if lead is not None else len(reasons), remark)
+    if lead is None:
+        reasons.append(remark)
+    else:
+        # Where ours do no better than guessing, boosting shows that the columns are not at fault.
+        blind = "None of the others is clearly more accurate than guessing."
+        reasons = [remark, blind, *reasons[1:]] if warning else [remark, *reasons]
+        headline = (
+            f"Gradient boosting is {100 * lead:.1f} points more accurate than polytomy's models. "
+            f"Among those, use {named([choice])}."
+        )
     if absent:
         reasons.append(f"The verdict leaves out {named(absent)}, for want of results.")
     reasons.append(_on_calibration(contest, choice))

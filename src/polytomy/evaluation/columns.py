@@ -38,10 +38,10 @@ class ColumnFacts:
             if first >= self.rows.shape[0] or time.perf_counter() - start > _LATE_SECONDS:
                 break
             try:
-                part = self.explain(self.rows[first:last])
+                part = self.explain(self.rows[first:last])._importance
             except InputError:
                 return None
-            found = part._importance if found is None else found.add(part._shares)
+            found = part if found is None else found + part
         return found
 
 

@@ -112,7 +112,7 @@ def column_sections(columns: ColumnFacts) -> dict[str, Any]:
         "fates": columns.summary,
         "rankings": rankings,
         "n_columns": len(by_column) if rankings else 0,
-        "rows": importance.to_dict(1)["rows"] if importance else 0,
+        "rows": importance.rows if importance else 0,
     }
 
 
