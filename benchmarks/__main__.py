@@ -27,6 +27,7 @@ COMMANDS = {
     "larger-than-memory": "fits of data four times the size of an enforced memory cap",
     "passes": "how many passes a fit in blocks takes, and how near it comes to the optimum",
     "kernels": "the main kernels against the limits of the machine",
+    "mislabelled": "how many of the labels that compare doubts were swapped at random",
     "mlogit": "the multinomial logit against statsmodels, and the coverage of its intervals",
     "ovo": "one-vs-one fits against the best peer",
     "ovo-predict": "one-vs-one prediction against scikit-learn and against softmax",

@@ -216,6 +216,9 @@ def test_a_decision_rule_is_measured_by_its_cost_and_what_it_answers(rows):
     assert list(figures["abstention"][60].values()) == pytest.approx(
         [0.6, expected["answered"], expected["accuracy_answered"]]
     )
+    assert result.verdict.startswith(
+        f"The model's decisions cost {expected['mean_cost']:.3g} a row"
+    )
     assert "Rows answered" in str(result)
     assert "The red dot" in result.to_html()
     assert (

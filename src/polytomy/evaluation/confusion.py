@@ -54,10 +54,6 @@ class Confusion:
     def support(self) -> Floats:
         return self._by(self.true, self.shares)
 
-    @property
-    def commonest(self) -> int:
-        return int(self.support.argmax())
-
     def always(self, answer: int) -> "Confusion":
         """The matrix of a model that gives one answer."""
         predicted = np.full_like(self.predicted, answer)
@@ -93,12 +89,20 @@ class Confusion:
         """The classes that have rows, and are no row's prediction."""
         return np.setdiff1d(self.true, self.predicted)
 
-    def gain_over(self, answer: int) -> tuple[float, float]:
-        """Accuracy minus that of always giving ``answer``, and its paired standard error."""
-        gains = (self.true == self.predicted).astype(np.float64) - (self.true == answer)
+    def gain_over(self, answer: int, costs: Floats | None = None) -> tuple[float, float]:
+        """What a row gains, against always giving ``answer``, and the paired standard error.
+
+        That is in accuracy, or in cost saved under ``costs[true, predicted]``.
+        """
+        if costs is None:
+            gains, step = (self.true == self.predicted) * 1.0 - (self.true == answer), 1.0
+        else:
+            gains = costs[self.true, answer] - costs[self.true, self.predicted]
+            step = float(np.ptp(costs, axis=1).min())
         gain = float(self.shares @ gains)
         # Two imagined rows, one either way: no error in a sample is not no error at all.
-        return gain, float(np.sqrt(self.squares @ (gains - gain) ** 2 + 2 / self.rows**2))
+        variance = self.squares @ (gains - gain) ** 2 + 2 * (step / self.rows) ** 2
+        return gain, float(np.sqrt(variance))
 
     @property
     def _right(self) -> Floats:

@@ -33,6 +33,7 @@ TITLES = {
 _LARGEST_MATRIX = 30
 _LONGEST_HEADER = 80
 _WORST_CONFUSIONS = 20
+_FEWEST_ANSWERED = 10
 _LISTED_THRESHOLDS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 TextTable = tuple[list[str], list[list[Any]]]
@@ -48,8 +49,10 @@ class Findings:
         self.scores = {name: found[name] for name in TITLES if name in found}
         self.guess = int(self.confusion.support[:-1].argmax())
         self.recalls = self.confusion.recalls()[:-1]
-        self.headline, self.beats_guessing = verdict.headline(
-            self.confusion, self.guess, self.classes[self.guess]
+        self.headline, self.beats_guessing = (
+            verdict.headline(self.confusion, self.guess, self.classes[self.guess])
+            if tally.costs is None
+            else verdict.cost_headline(self.confusion, tally.costs, self.classes)
         )
         self.cautions = self._cautions()
 
@@ -69,13 +72,12 @@ class Findings:
     @cached_property
     def reasons(self) -> list[str]:
         accuracy, bins = self.scores["accuracy"], self.tally.reliability()
-        sure = (
-            f"On {counted(self.tally.n_rows, 'row')}, chance leaves the true figure between "
-            f"{accuracy.low:.1%} and {accuracy.high:.1%}."
-        )
+        span = f"between {accuracy.low:.1%} and {accuracy.high:.1%}"
+        rows = counted(self.tally.n_rows, "row")
+        sure = f"On {rows}, chance leaves its true accuracy {span}."
         return [
             " ".join([sure, *verdict.on_classes(self.recalls, self.classes)]),
-            *verdict.on_decisions(self.scores, self.baseline),
+            *verdict.on_decisions(self.scores),
             *([] if bins is None else [verdict.on_calibration(bins, "it")]),
         ]
 
@@ -115,9 +117,14 @@ class Findings:
             for k, recall in enumerate(self.recalls)
         ]
 
+    def steady_abstention(self) -> list[dict[str, float]]:
+        """Without the thresholds that leave too few rows to have an accuracy worth showing."""
+        least = min(_FEWEST_ANSWERED / self.confusion.rows, 0.5)
+        return [point for point in self.tally.abstention() if point["answered"] >= least]
+
     def abstention_table(self) -> TextTable:
         """Accuracy against the share answered, at round thresholds that differ in effect."""
-        points = [p for p in self.tally.abstention() if p["min_confidence"] in _LISTED_THRESHOLDS]
+        points = [p for p in self.steady_abstention() if p["min_confidence"] in _LISTED_THRESHOLDS]
         distinct = {point["answered"]: point for point in reversed(points)}
         rows = [
             [f"{p['min_confidence']:.0%}", f"{p['answered']:.1%}", f"{p['accuracy']:.1%}"]

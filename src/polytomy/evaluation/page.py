@@ -46,7 +46,7 @@ def chart(found: Findings, kind: str) -> Drawing:
         raise InputError(f"This model gives no probabilities, so it has no {kind} chart.")
     if kind == "reliability":
         return charts.reliability_chart("Reliability", bins)
-    points, scores = found.tally.abstention(), found.scores
+    points, scores = found.steady_abstention(), found.scores
     answered, accuracy = (np.array([p[key] for p in points]) for key in ("answered", "accuracy"))
     own = [scores[name].value for name in ("answered", "accuracy_answered") if name in scores]
     return charts.abstention_chart(answered, accuracy, own if len(own) == 2 else None)
@@ -127,7 +127,7 @@ def _bars(values: dict[str, float], form: str) -> list[dict[str, Any]]:
 
 def _hardest_pairs(matrix: Floats, labels: Sequence[Any]) -> list[dict[str, Any]]:
     rates = np.triu(heatmaps.mix_up_rates(matrix))
-    worst = np.argsort(-rates, axis=None, kind="stable")[:_LISTED_PAIRS]
+    worst = np.argsort(-rates, axis=None, kind="stable")[: min(len(labels), _LISTED_PAIRS)]
     mixed, totals = matrix + matrix.T, matrix.sum(axis=1)
     return [
         {

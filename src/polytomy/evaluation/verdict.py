@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from polytomy.arrays import Floats
 from polytomy.evaluation.confusion import Confusion
 from polytomy.evaluation.intervals import LEVEL, Estimate, Z
 from polytomy.io.names import quote
@@ -28,6 +29,18 @@ def headline(confusion: Confusion, guess: int, label: object) -> tuple[str, bool
     return f"The model is {how} than {always}: {accuracy} against {baseline:.1%}.", False
 
 
+def cost_headline(confusion: Confusion, costs: Floats, labels: Sequence[Any]) -> tuple[str, bool]:
+    """Mean cost against that of the cheapest fixed answer, and whether it is clearly lower."""
+    fixed = confusion.support @ costs
+    saving, error = confusion.gain_over(int(fixed.argmin()), costs)
+    own, always = fixed.min() - saving, f"always answering {quote(labels[fixed.argmin()])}"
+    figures = f"{_amount(own)} a row, against {_amount(fixed.min())}"
+    if saving > Z * error:
+        return f"The model's decisions cost {figures} for {always}.", True
+    how = "cost more" if saving < -Z * error else "are not clearly cheaper"
+    return f"The model's decisions {how} than {always}: {figures}.", False
+
+
 def on_classes(recalls: Sequence[Estimate | None], labels: Sequence[Any]) -> list[str]:
     """The classes that are found least and most often."""
     found = [(r.value, label) for r, label in zip(recalls, labels, strict=False) if r is not None]
@@ -40,16 +53,12 @@ def on_classes(recalls: Sequence[Estimate | None], labels: Sequence[Any]) -> lis
     ]
 
 
-def on_decisions(scores: Mapping[str, Estimate], baseline: Mapping[str, float]) -> list[str]:
+def on_decisions(scores: Mapping[str, Estimate]) -> list[str]:
     """What costs, abstention and prediction sets came to."""
     value, sentences = {name: score.value for name, score in scores.items()}, []
-    if "mean_cost" in value:
-        others = [f"{baseline['mean_cost']:.3g} for the cheapest fixed answer"]
-        if "mean_cost_by_argmax" in value:
-            others.insert(0, f"{value['mean_cost_by_argmax']:.3g} for the most probable class")
-        sentences.append(
-            f"Its decisions cost {value['mean_cost']:.3g} a row, against {' and '.join(others)}."
-        )
+    if "mean_cost_by_argmax" in value:
+        cost = _amount(value["mean_cost_by_argmax"])
+        sentences.append(f"Taking the most probable class instead would cost {cost} a row.")
     if "accuracy_answered" in value:
         sentences.append(
             f"It answers {value['answered']:.1%} of rows, and is right on "
@@ -82,6 +91,10 @@ def on_calibration(bins: Reliability, model: str) -> str:
         f"{subject} is {fault}: it is off by {off} on average. Calibrate it "
         "(CalibratedClassifier, or fit --calibrate) before you rely on its probabilities."
     )
+
+
+def _amount(cost: float) -> str:
+    return f"{cost:,.0f}" if abs(cost) >= 100 else f"{round(cost, 12):z.3g}"
 
 
 def _chance_calibration_error(bins: Reliability) -> float:

@@ -91,7 +91,7 @@ def pairs_chart(title: str, rates: Floats, labels: Sequence[Any]) -> Drawing:
 def _grid(description: str, labels: Sequence[Any], title: str) -> tuple[Drawing, Axes, int]:
     """An empty grid with the classes along both sides, and the size of its cells."""
     K = len(labels)
-    cell = int(np.clip(min(max(150 / K, 30 - K / 3, 22), 680 / K), 11, 56))
+    cell = int(np.clip(min(max(330 / K, 30 - K / 3, 22), 680 / K), 11, 72))
     size = min(12.0, cell * 0.88)
     names = [shortened(label, 16 if K <= 12 else 30) for label in labels]
     room = text_width(names, size)
