@@ -33,7 +33,7 @@ def cost_headline(confusion: Confusion, costs: Floats, labels: Sequence[Any]) ->
     """Mean cost against that of the cheapest fixed answer, and whether it is clearly lower."""
     fixed = confusion.support @ costs
     saving, error = confusion.gain_over(int(fixed.argmin()), costs)
-    own, always = fixed.min() - saving, f"always answering {quote(labels[fixed.argmin()])}"
+    own, always = fixed.min() - saving, f"always answering {quote(labels[int(fixed.argmin())])}"
     figures = f"{_amount(own)} a row, against {_amount(fixed.min())}"
     if saving > Z * error:
         return f"The model's decisions cost {figures} for {always}.", True
