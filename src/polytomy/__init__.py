@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from polytomy.estimators.decision import DecisionClassifier
     from polytomy.estimators.explain import explain
     from polytomy.estimators.export import to_onnx, to_torch
+    from polytomy.estimators.monitoring import drift
     from polytomy.estimators.one_vs_one import OvOClassifier
     from polytomy.estimators.one_vs_rest import OvRClassifier
     from polytomy.estimators.ordinal import OrdinalClassifier
@@ -51,6 +52,7 @@ _HOMES = {
     "compare": "comparison.compare",
     "TableEncoder": "estimators.table_encoder",
     "couple": "pairwise.coupling",
+    "drift": "estimators.monitoring",
     "explain": "estimators.explain",
     "evaluate": "evaluation.evaluate",
     "load": "estimators.persistence",
@@ -78,6 +80,7 @@ __all__ = [
     "TableEncoder",
     "compare",
     "couple",
+    "drift",
     "evaluate",
     "explain",
     "load",

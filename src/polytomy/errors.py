@@ -8,6 +8,7 @@ from importlib import import_module
 from types import ModuleType
 
 _as_flags = ContextVar("as_flags", default=False)
+_passed_on: ContextVar[tuple[str, Collection[str]]] = ContextVar("passed_on", default=("", ()))
 
 
 class InputError(ValueError):
@@ -42,8 +43,10 @@ def on_command_line() -> bool:
 def option(name: str, value: object = None) -> str:
     """An option as its user would type it: ``date_order='dmy'``, or ``--date-order dmy``."""
     if not _as_flags.get():
-        return f"{name}=" if value is None else f"{name}={value!r}"
-    values = [] if value is None else value if isinstance(value, list) else [value]
+        spelled = f"{name}=" if value is None else f"{name}={value!r}"
+        call, names = _passed_on.get()
+        return call.format(spelled + "..." * (value is None)) if name in names else spelled
+    values = [] if value is None or value is True else value if isinstance(value, list) else [value]
     return " ".join([f"--{name.replace('_', '-')}", *(shlex.quote(str(v)) for v in values)])
 
 
@@ -55,6 +58,19 @@ def options_as_flags() -> Iterator[None]:
         yield
     finally:
         _as_flags.reset(token)
+
+
+@contextmanager
+def options_within(call: str, names: Collection[str]) -> Iterator[None]:
+    """Within the block, Python's messages put these options in a ``call``: ``"read_table({})"``.
+
+    It is for a function that reads cells, but leaves the options for that to another.
+    """
+    token = _passed_on.set((call, names))
+    try:
+        yield
+    finally:
+        _passed_on.reset(token)
 
 
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:

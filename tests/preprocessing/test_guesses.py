@@ -4,6 +4,7 @@ import datetime
 import io
 import multiprocessing
 import zoneinfo
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -228,3 +229,49 @@ def test_a_forked_worker_answers_or_names_spawn(monkeypatch):
         assert_array_equal(found, plain.transform(numbers))
         with pytest.raises(RuntimeError, match="spawn"):
             pool.apply_async(words.transform, [frame]).get(20)
+
+
+@pytest.mark.parametrize(
+    ("cells", "remedy", "settled"),
+    [
+        (["01.02.2024", "03.04.2024"], "date_order='dmy'", {"date_order": "dmy"}),
+        (["1,234", "2,500"], "decimal='.'", {"decimal": "."}),
+        (["01.02.2024", "13.04.2024"], None, {}),
+        (["01.01.2024", "02.02.2024"], None, {}),
+        (["1,234", "2,500.5"], None, {}),
+        (["$1,234", "$2,500"], None, {}),
+        (["1.234", "2.500"], None, {}),
+    ],
+)
+def test_a_reading_that_only_custom_settles(read, warned, cells, remedy, settled):
+    frame = pl.DataFrame({"x": cells * 3, "y": list("ababab")})
+    earlier = ["2024-01-05", "2024-05-01"] if "2024" in cells[0] else [1000, 3000]
+    for call, given in (
+        (lambda **options: read(frame.write_csv(), **options), settled),
+        (lambda **options: pt.TableEncoder(**options).fit(frame), settled),
+        (
+            lambda **options: (
+                pt.TableEncoder(**options).fit(pl.DataFrame({"x": earlier})).transform(frame)
+            ),
+            settled,
+        ),
+    )[: 3 if remedy else 2]:
+        said = warned(call)[1]
+        assert (remedy in said and repr(cells[0]) in said) if remedy else not said
+        assert not warned(partial(call, **given))[1]
+
+
+def test_day_numbers_in_new_rows(warned):
+    encoder = pt.TableEncoder().fit(pl.DataFrame({"x": ["2024-01-05", "2024-05-01"]}))
+    X, said = warned(encoder.transform, pl.DataFrame({"x": [45322]}))
+    assert "spreadsheet's count of days: '45322'" in said
+    assert (encoder.transform(pl.DataFrame({"x": ["2024-01-31"]})) == X).all()
+
+
+def test_a_relayed_remedy_names_the_function_that_takes_it(warned, tmp_path):
+    frame = pl.DataFrame({"x": [*map(str, np.arange(40) % 23), "oops"], "y": [0, 1] * 20 + [0]})
+    frame.write_csv(path := tmp_path / "rows.csv")
+    assert "read_table(path, missing=...)" in warned(pt.mlogit, "y ~ x", path)[1]
+    compare = partial(pt.compare, frame[["x"]], frame["y"], strategies=["softmax"], C=1, cv=2)
+    assert "encoder=TableEncoder(missing=...)" in warned(compare)[1]
+    assert "oops" not in warned(partial(compare, encoder=pt.TableEncoder(missing=["oops"])))[1]

@@ -18,6 +18,8 @@ import pandas as pd
 import polars as pl
 from sklearn.datasets import dump_svmlight_file
 from sklearn.model_selection import KFold
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import polytomy as pt
 from polytomy.cli.main import run
@@ -35,6 +37,7 @@ FITTED = {
     "table-ovo": f"{PLAIN} --strategy ovo --C 2 --platt --calibrate temperature",
     "table-vote": f"{PLAIN} --strategy ovo --C 2 --rule vote --calibrate platt",
     "table-read": f"{PLAIN} --C 2 --separator semicolon --header 1",
+    "table-bent": f"{PLAIN} --text remark --C 2 --splines --char-ngrams",
     "vectors-softmax": "--target kind --C 1",
     "zoned-utc": "--target kind --C 1",  # by release 0.1.0, which read times in UTC
     "table-certified": f"{PLAIN} --C 2",
@@ -121,6 +124,8 @@ def _write_models():
     made = {f"numbers-{name}": zoo.classifier(name) for name in FROM_ZOO}
     X = zoo.rows(30).round(3)
     made["numbers-ordinal"] = pt.OrdinalClassifier(order=[2, 0, 1]).fit(X, X[:, :3].argmax(axis=1))
+    made["numbers-scaled"] = make_pipeline(StandardScaler(), pt.SoftmaxClassifier())
+    made["numbers-scaled"].fit(X, X[:, :3].argmax(axis=1))
     for name, model in (made | {"labels": _with_labels_of_every_kind()}).items():
         if not Path(f"{name}.model").exists():
             pt.save(model, f"{name}.model")

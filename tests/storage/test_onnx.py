@@ -1,14 +1,17 @@
 import datetime
 import json
 import re
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
 import polytomy as pt
@@ -20,8 +23,8 @@ onnx = pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
 
-def session(model):
-    proto = pt.to_onnx(model)
+def session(model, **options):
+    proto = pt.to_onnx(model, **options)
     onnx.checker.check_model(proto, full_check=True)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -167,14 +170,50 @@ def test_constants_next_to_zero_and_one_are_not_optimised_away(plain):
     assert_allclose(found["probabilities"], model.predict_proba(frame), rtol=0, atol=1e-12)
 
 
-def test_dates_and_text_are_refused_by_name(table):
-    frame, y = table
-    frame["seen"] = pd.date_range("2024-01-01", periods=len(y))
-    frame["remark"] = [f"a remark about number {i % 17} and {i % 13}" for i in range(len(y))]
-    model = make_pipeline(pt.TableEncoder(text=["remark"]), pt.SoftmaxClassifier()).fit(frame, y)
-    with pytest.raises(pt.InputError, match=r"'seen' \(date\), 'remark' \(text\)"):
-        pt.to_onnx(model)
+def with_dates_and_text(frame):
+    n = len(frame)
+    remarks = [f"A remark: №{i % 17}, café {i % 13} café {i % 13}, $5" for i in range(n - 3)]
+    seen = pd.Series(pd.date_range("1968-01-01", periods=n, freq="7001min", tz="Asia/Seoul"))
+    frame = frame.assign(seen=seen.where(seen.index != 4), remark=["", "N/A", None, *remarks])
+    return pl.from_pandas(frame.assign(day=seen.dt.date))
+
+
+@pytest.mark.parametrize(("dtype", "within"), [("float64", 1e-10), ("float32", 1e-6)])
+def test_dates_text_and_splines_are_encoded_in_the_graph(feed, table, dtype, within):
+    rows, y = with_dates_and_text(table[0]), table[1]
+    encoder = pt.TableEncoder(text=["remark"], splines=True)
+    model = make_pipeline(encoder, pt.SoftmaxClassifier()).fit(rows, y)
+    new = rows.with_columns(pl.col("label") * 1.5, pl.col("remark") + " CAFÉ unheard a")
+    runtime = session(model, dtype=dtype)
+    for some in (rows, new, rows[:2]):
+        found = outputs(runtime, feed(runtime, some))["probabilities"]
+        assert found.dtype == dtype
+        with warnings.catch_warnings(action="ignore"):
+            assert_allclose(found, model.predict_proba(some), rtol=0, atol=within)
+
+
+@pytest.mark.parametrize(("text", "char_ngrams"), [("lost card", True), ("카드를 분실", False)])
+def test_text_that_is_cut_into_characters_is_refused_by_name(text, char_ngrams):
+    model = make_pipeline(pt.TableEncoder(char_ngrams=char_ngrams), pt.SoftmaxClassifier())
+    with pytest.raises(pt.InputError, match="text of 'text' into characters"):
+        pt.to_onnx(model.fit([text, "late fee"] * 2, [0, 1] * 2))
     assert pt.to_onnx(model[-1]).graph.input[0].name == "X"
+
+
+@pytest.mark.parametrize("options", [{}, {"with_mean": False}, {"with_std": False}])
+def test_a_leading_scaler_takes_one_matrix(plain, options):
+    X, y = (plain[0] * [1, 10, 100, 0] + 3).astype(np.float32), plain[1]
+    model = make_pipeline(StandardScaler(**options), pt.OvOClassifier()).fit(X.astype(float), y)
+    found = outputs(session(model, dtype=np.float32), {"X": X})["probabilities"]
+    assert_allclose(found, model.predict_proba(X.astype(float)), rtol=0, atol=1e-7)
+
+
+def test_float32_on_the_command_line_and_a_wrong_dtype(tmp_path):
+    pt.save(model := zoo.classifier("softmax"), path := tmp_path / "model")
+    assert run(["export", str(path), "--dtype", "float32", "-o", f"{path}.onnx"]) == 0
+    assert onnxruntime.InferenceSession(f"{path}.onnx").get_inputs()[0].type == "tensor(float)"
+    with pytest.raises(pt.InputError, match="dtype must be"):
+        pt.to_onnx(model, dtype="int8")
 
 
 def test_what_onnx_cannot_hold_is_refused(plain):

@@ -17,7 +17,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, RepeatedKFold, StratifiedKFold
 from sklearn.pipeline import Pipeline, make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler
 
 import polytomy as pt
 from tests.storage import zoo
@@ -153,7 +153,7 @@ def test_a_pipeline_keeps_its_encoder_and_its_names(plain, reloaded):
         (LogisticRegression(), "LogisticRegression cannot be saved"),
         (pt.OvOClassifier(LogisticRegression()), "OvOClassifier wraps a LogisticRegression"),
         (pt.CalibratedClassifier(LogisticRegression(), cv=2), "CalibratedClassifier wraps a Log"),
-        (make_pipeline(StandardScaler(), pt.SoftmaxClassifier()), "only a TableEncoder"),
+        (make_pipeline(MinMaxScaler(), pt.SoftmaxClassifier()), "only a TableEncoder"),
         (GridSearchCV(pt.SoftmaxClassifier(), {"C": [1]}, cv=2), "best_estimator_"),
         (
             pt.CalibratedClassifier(make_pipeline(pt.TableEncoder(), pt.OvRClassifier()), cv=2),

@@ -1,7 +1,7 @@
 """``polytomy export``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -16,8 +16,12 @@ def export(
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE.onnx", help="Where to write the graph.")
     ],
+    dtype: Annotated[
+        Literal["float64", "float32"],
+        typer.Option(help="Of the numbers that go in, and of the probabilities."),
+    ] = "float64",
 ) -> None:
-    """Write a model as ONNX, with its encoding of numbers and categories."""
+    """Write a model as ONNX, with the encoding of its columns."""
     import_extra("onnx", "onnx")
     from polytomy.storage.model_file import read_model
     from polytomy.storage.onnx.export import onnx_model
@@ -26,7 +30,7 @@ def export(
         raise InputError("export writes ONNX. For a PyTorch module, use polytomy.to_torch.")
     check_output(output, model)
     check_suffix(output, "export writes ONNX", ".onnx")
-    exported = onnx_model(read_model(model))
+    exported = onnx_model(read_model(model), float32=dtype == "float32")
     with atomic_write(output) as file:
         file.write(exported.SerializeToString())
     rows = [("input", *_described(value)) for value in exported.graph.input]

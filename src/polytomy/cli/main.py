@@ -22,6 +22,7 @@ COMMANDS = (
     "predict",
     "evaluate",
     "explain",
+    "drift",
     "inspect",
     "export",
     "compare",

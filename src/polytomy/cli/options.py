@@ -137,6 +137,12 @@ class Columns:
     text: Annotated[
         list[str] | None, option(_COLUMNS, "Treat as free text.", metavar="COLUMNS")
     ] = None
+    splines: Annotated[
+        bool, option(_COLUMNS, "Add splines of numbers, so that the model can bend.", "--splines")
+    ] = False
+    char_ngrams: Annotated[
+        bool, option(_COLUMNS, "Add the character n-grams of text.", "--char-ngrams")
+    ] = False
     weight: Annotated[
         str | None, option(_COLUMNS, "Each row's weight or count.", metavar="COLUMN")
     ] = None

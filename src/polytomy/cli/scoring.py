@@ -17,16 +17,18 @@ from polytomy.cli.options import TABLE_SUFFIXES, Reading, check_device, on_devic
 from polytomy.errors import InputError, option
 from polytomy.io import sparse_rows
 from polytomy.io.folders import read_folder
-from polytomy.io.names import counted, find_columns, quote
+from polytomy.io.names import find_columns, quote
 from polytomy.io.options import LAYOUT_OPTIONS, ReadOptions
 from polytomy.io.table import Table
 from polytomy.models.decision import decision_rule, with_rule
 from polytomy.models.layers import only_votes
+from polytomy.models.reference import Reference
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch
 from polytomy.preprocessing.cost_table import cost_matrix
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.numerals import Numerals, common_mark
+from polytomy.preprocessing.reference import warn_of_gross_shift
 from polytomy.storage.model_file import read_model
 from polytomy.storage.saved import SavedModel
 
@@ -166,8 +168,8 @@ class Scorer:
 
     def blocks(self, table: Table, aside: Sequence[str] = ()) -> Iterator[tuple[slice, Features]]:
         """The features of ``table``, in blocks. Where features go by position, skip ``aside``."""
-        encoding = self.saved.encoding
-        X = encoding.transform(table, self._log) if encoding else self._numbers(table, aside)
+        encoding, table = self.saved.encoding, self.saved.with_its_names(table, aside)
+        X = encoding.transform(table, self._log) if encoding else self._numbers(table)
         step = max(1, _BLOCK_VALUES // len(self.classes))
         for start in range(0, max(1, table.n_rows), step):
             rows = slice(start, start + step)
@@ -201,7 +203,7 @@ class Scorer:
             return Decision(proba, decision_rule(self.model).choose(proba), proba)
         return Decision(proba, (proba[:, 1] >= self._cutoff).astype(np.int64), proba)
 
-    def _numbers(self, table: Table, aside: Sequence[str]) -> Features:
+    def _numbers(self, table: Table) -> Features:
         """The features for a model that was saved from Python without an encoder."""
         width, names = self.model.n_features, self.saved.fitted.feature_names
         for column in table.frame:
@@ -209,16 +211,14 @@ class Scorer:
                 return MatrixColumn(column.name, width, None).read(
                     column, Batch(table, None, self._log)
                 )
-        if names is None:
-            columns = table.without([*aside, table.default_target or ""]).columns
-            if len(columns) != width:
-                raise InputError(
-                    f"The model was fitted on {counted(width, 'column')} without names, and "
-                    f"{table.name} has {len(columns):,}. Give just those columns, in their order."
-                )
-        else:
-            columns = find_columns(names, table.columns)
-        return _complete_numbers(table, columns)
+        columns = table.columns if names is None else find_columns(names, table.columns)
+        X, reference = _complete_numbers(table, columns), self.saved.fitted.reference
+        if isinstance(reference, Reference) and not reference.sparse and (old := reference.columns):
+            for at, edges, counts in zip(
+                np.asarray(old.features), old.edges, old.counts, strict=True
+            ):
+                warn_of_gross_shift(columns[at], X[:, at], edges, counts, self._log)
+        return X
 
 
 def _opened(path: Path) -> SavedModel:

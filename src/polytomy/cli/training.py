@@ -90,11 +90,8 @@ def _refuse_second_roles(
     from polytomy.io.names import fold, quote
 
     folded = set(map(fold, names)) - set(map(fold, left))
-    roles = vars(columns) | {
-        "weight": None,
-        "holdout": None,
-        "groups": [groups] if groups else None,
-    }
+    roles = {role: getattr(columns, role) for role in ("features", "drop", "categorical", "text")}
+    roles["groups"] = [groups] if groups else None
     for role, given in roles.items():
         for name in possible_names(given):
             if fold(name) in folded:
@@ -113,6 +110,8 @@ def overrides_for(columns: Columns, names: Sequence[str]) -> "Overrides":
         categorical=column_names(columns.categorical, names),
         text=column_names(columns.text, names),
         features=column_names(columns.features, names) if columns.features else None,
+        splines=columns.splines,
+        char_ngrams=columns.char_ngrams,
     )
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,13 +14,12 @@ from polytomy.comparison.data import Dataset, Sample, checked_dataset, with_test
 from polytomy.comparison.names import OURS, STRATEGIES, YARDSTICKS, joined
 from polytomy.comparison.race import Race
 from polytomy.comparison.results import Comparison
-from polytomy.errors import DataWarning, InputError
+from polytomy.errors import DataWarning, InputError, options_within
 from polytomy.estimators.arguments import check_flags, is_estimator
 from polytomy.estimators.base import check_classes
 from polytomy.estimators.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
-from polytomy.io.names import as_names
 from polytomy.preprocessing.learning import Overrides
 from polytomy.progress import Progress, progress_bar
 
@@ -108,7 +107,8 @@ def compare(
         data = with_test_set(data, test)
     options = {"C": C, "l1_ratio": l1_ratio, "class_weight": class_weight, "scoring": scoring}
     options |= {"one_se": one_se, "random_state": random_state, "n_jobs": n_jobs}
-    with progress_bar("Comparing", show=verbose) as progress:
+    remedies = options_within("encoder=TableEncoder({})", TableEncoder().get_params())
+    with progress_bar("Comparing", show=verbose) as progress, remedies:
         return compare_dataset(
             data, Entries(strategies, estimators, boosting), cv, options, progress
         )
@@ -146,11 +146,7 @@ def _for_encoding(X: Any, encoder: Any) -> tuple[Any, Overrides | None]:
         return X, None
     if not isinstance(encoder, TableEncoder):
         raise InputError(f"encoder must be a TableEncoder, None or 'auto', got {encoder!r}.")
-    params = encoder.get_params()
-    named = {
-        f.name: as_names(params[f.name]) for f in fields(Overrides) if params[f.name] is not None
-    }
-    return encoder._table(X), Overrides(**named)
+    return encoder._table(X), encoder._overrides
 
 
 def _our_fits(entries: Entries, n_classes: int) -> tuple[list[str], dict[str, Candidate]]:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from sklearn.pipeline import Pipeline
 
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.data import Sample
@@ -16,6 +15,7 @@ from polytomy.comparison.names import make_classifier
 from polytomy.comparison.statistics import Difference
 from polytomy.comparison.trials import fit_estimator
 from polytomy.errors import InputError
+from polytomy.estimators.pipeline import Pipeline
 from polytomy.estimators.table_encoder import fitted_encoder
 from polytomy.models.metrics import METRICS
 from polytomy.preprocessing.learning import learn_encoding

@@ -9,7 +9,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 
-from polytomy.arrays import Array, Features, Floats, Labels, is_tensor, to_numpy
+from polytomy.arrays import Array, Features, Labels, is_tensor, to_numpy
 from polytomy.design.devices import labels_beside
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators import validation
@@ -29,6 +29,7 @@ from polytomy.fitting.means import feature_means
 from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.models.base import Convergence, CPath, Fitted, Model
 from polytomy.models.linear import Link
+from polytomy.models.reference import Sample
 from polytomy.progress import Progress, progress_bar
 from polytomy.rows.dask_input import is_dask
 from polytomy.threads import thread_count
@@ -164,16 +165,18 @@ class Classifier(Predictor):
         with progress_bar("Fitting", show=bool(self.verbose)) as progress:
             if comes_in_blocks(X):
                 check_options(self, X, groups)
-                classes, fit, C, path, means = self._fit_in_blocks(X, y, sample_weight, progress)
+                fitted = self._fit_in_blocks(X, y, sample_weight, progress)
             else:
                 classes, data = self._training_set(X, y, sample_weight)
                 groups = to_numpy(groups) if is_tensor(groups) else groups
                 fit, C, path = self._fit_data(data, classes, groups, progress)
                 rows = data.X.values if isinstance(data.X, Rows) else data.X
                 means = feature_means(rows, data.weights)
-        self._fitted = Fitted(classes, fit.model, names, fit.convergence, C, path, means)
-        warn_unless_converged(fit.convergence, self.tol)
-        warn_of_unconverged_folds(path)
+                sample = self._sample(data)
+                fitted = Fitted(classes, fit.model, None, fit.convergence, C, path, means, sample)
+        self._fitted = replace(fitted, feature_names=names)
+        warn_unless_converged(fitted.convergence, self.tol)
+        warn_of_unconverged_folds(fitted.path)
         return self
 
     @property
@@ -197,6 +200,10 @@ class Classifier(Predictor):
     def _start(self, classes: Labels, data: TrainingSet) -> Model | None:
         """An earlier model to start from."""
         return None
+
+    def _sample(self, data: TrainingSet) -> Sample | None:
+        """Rows to measure drift against."""
+        return Sample.of(data.X, data.weights)
 
     def _settings(self, progress: Progress) -> Settings:
         return Settings(
@@ -237,9 +244,7 @@ class Classifier(Predictor):
         fit = fit_present_classes(self._strategy(), data, settings, self._start(classes, data))
         return fit, settings.C, None
 
-    def _fit_in_blocks(
-        self, X: Any, y: Any, sample_weight: Any, progress: Progress
-    ) -> tuple[Labels, Fit, float | None, CPath | None, Floats | None]:
+    def _fit_in_blocks(self, X: Any, y: Any, sample_weight: Any, progress: Progress) -> Fitted:
         settings, path = self._settings(progress), None
         with labelled_blocks(X, y, sample_weight, settings.threads) as labelled:
             classes, present, data = block_set(labelled, self.class_weight)
@@ -249,10 +254,10 @@ class Classifier(Predictor):
                 settings = replace(settings, C=C)
             no_rows = TrainingSet(np.empty((0, data.n_features)), np.empty(0, int), np.empty(0), 0)
             fit = self._fit_blocks(data, settings, self._start(classes[present], no_rows))
-            means = data.survey.means
+            means, sample = data.survey.means, data.uniform_sample()
         if not present.all():
             fit = replace(fit, model=fit.model.widened(present))
-        return classes, fit, settings.C, path, means
+        return Fitted(classes, fit.model, None, fit.convergence, settings.C, path, means, sample)
 
     def _check_parameters(self) -> None:
         def number(value: Any, kind: type = Real) -> Any:

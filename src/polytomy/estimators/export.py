@@ -2,7 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from polytomy.errors import import_extra
+import numpy as np
+from numpy.typing import DTypeLike
+
+from polytomy.errors import InputError, import_extra
 from polytomy.estimators.persistence import learned_parts
 
 if TYPE_CHECKING:
@@ -10,18 +13,21 @@ if TYPE_CHECKING:
     import torch
 
 
-def to_onnx(model: Any) -> "onnx.ModelProto":
+def to_onnx(model: Any, *, dtype: DTypeLike = "float64") -> "onnx.ModelProto":
     """A fitted model as an ONNX graph (opset 17) that computes in float64.
 
     Parameters
     ----------
     model : estimator
-        A fitted polytomy classifier, or a Pipeline of a `TableEncoder` and one.
+        A fitted polytomy classifier, or a Pipeline of a `TableEncoder` or a ``StandardScaler``
+        and one.
+    dtype : {"float64", "float32"}
+        Of the numbers that go in, and of the probabilities. Dates are always float64.
 
     Returns
     -------
     onnx.ModelProto
-        Its input is ``X``, float64 of shape (n, p); or, with an encoder, one vector for each
+        Its input is ``X``, of shape (n, p); or, with a `TableEncoder`, one for each
         column, under that column's name. Its outputs are ``label`` and ``probabilities``, or
         ``votes`` under the vote rule; ``set`` for a `ConformalClassifier`; and ``abstain`` for a
         `DecisionClassifier` with ``min_confidence``.
@@ -29,12 +35,16 @@ def to_onnx(model: Any) -> "onnx.ModelProto":
     Raises
     ------
     InputError
-        Naming what ONNX cannot reproduce: a date or text column, or another library's estimator.
+        Naming what ONNX cannot reproduce: text cut into characters, or another library's
+        estimator.
     """
     import_extra("onnx", "onnx")
     from polytomy.storage.onnx.export import onnx_model
 
-    return onnx_model(learned_parts(model, "exported"))
+    if dtype not in ("float64", "float32", np.float64, np.float32):
+        raise InputError(f"dtype must be 'float64' or 'float32', got {dtype!r}.")
+    narrow = np.dtype(dtype) == np.float32
+    return onnx_model(learned_parts(model, "exported"), float32=narrow)
 
 
 def to_torch(model: Any) -> "torch.nn.Module":

@@ -6,12 +6,15 @@ import warnings
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from sklearn import model_selection
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from polytomy.errors import InputError, PolytomyWarning
+from polytomy.estimators import pipeline
 from polytomy.estimators.calibrated import CalibratedClassifier
 from polytomy.estimators.conformal import ConformalClassifier
 from polytomy.estimators.decision import DecisionClassifier, with_encoder_in_front
@@ -20,7 +23,9 @@ from polytomy.estimators.one_vs_rest import OvRClassifier
 from polytomy.estimators.ordinal import OrdinalClassifier
 from polytomy.estimators.softmax import SoftmaxClassifier
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
+from polytomy.models.reference import Reference
 from polytomy.preprocessing.cost_table import labelled_costs
+from polytomy.preprocessing.plain import plain_encoding
 from polytomy.storage.atomic import PathLike
 from polytomy.storage.codec import UnstorableError, encode
 from polytomy.storage.model_file import read_model, write_model
@@ -33,7 +38,16 @@ if TYPE_CHECKING:
 # A file can have these built, and nothing else.
 _WRAPPERS = (CalibratedClassifier, ConformalClassifier, DecisionClassifier)
 _CLASSIFIERS = (SoftmaxClassifier, OvRClassifier, OvOClassifier, OrdinalClassifier, *_WRAPPERS)
-_OURS: dict[str, Any] = {kind.__name__: kind for kind in (*_CLASSIFIERS, TableEncoder)}
+_ENCODERS = (TableEncoder, StandardScaler)
+_OURS: dict[str, Any] = {kind.__name__: kind for kind in (*_CLASSIFIERS, *_ENCODERS)}
+_SCALER_STATE = (
+    "mean_",
+    "var_",
+    "scale_",
+    "n_samples_seen_",
+    "n_features_in_",
+    "feature_names_in_",
+)
 _SPLITTERS = (
     "GroupKFold",
     "GroupShuffleSplit",
@@ -60,7 +74,8 @@ def save(model: Any, path: PathLike) -> None:
     Parameters
     ----------
     model : estimator
-        A fitted polytomy classifier, or a Pipeline of a `TableEncoder` and one.
+        A fitted polytomy classifier, or a Pipeline of a `TableEncoder` or a ``StandardScaler``
+        and one.
     path : str or path-like
 
     Raises
@@ -91,7 +106,8 @@ def load(path: PathLike) -> Any:
     -------
     estimator
         The fitted classifier. A model with an encoder, as every one from the command line is,
-        comes back as a Pipeline that predicts from a raw data frame.
+        comes back as a Pipeline that predicts from a raw data frame or a list of records. It also
+        has the classifier's own methods, such as ``predict_set``.
 
     Raises
     ------
@@ -104,24 +120,54 @@ def load(path: PathLike) -> Any:
     if not saved.steps:
         return classifier
     steps = [classifier]
-    if saved.encoder is not None and saved.encoding is not None:
+    if saved.encoder is not None and saved.scaler is not None:
+        steps.insert(0, _build(saved.encoder))
+        vars(steps[0]).update({k: v for k, v in saved.scaler.items() if k in _SCALER_STATE})
+        classifier._fitted = replace(saved.fitted, feature_names=None)
+    elif saved.encoder is not None and saved.encoding is not None:
         encoder = fitted_encoder(saved.encoding)
         steps.insert(0, encoder.set_params(**_build(saved.encoder).get_params()))
-    return Pipeline(list(zip(saved.steps, steps, strict=True)))
+    return pipeline.Pipeline(list(zip(saved.steps, steps, strict=True)))
 
 
-def learned_parts(model: Any, action: str) -> SavedModel:
-    """What ``model`` learned, without its arguments. ``action`` is for messages: ``"saved"``."""
+def learned_parts(model: Any, action: str, *, external: bool = False) -> SavedModel:
+    """What ``model`` learned, without its arguments. ``action`` is for messages: ``"saved"``.
+
+    Other libraries' estimators are refused, unless ``external`` and inside one of ours.
+    """
     encoder, classifier, names = _steps(model, action)
-    _refuse_external(classifier, action)
+    if not (external and type(classifier) in _CLASSIFIERS):
+        _refuse_external(classifier, action)
     check_is_fitted(classifier)
     recipe = Recipe(type(classifier).__name__, {})
     if encoder is None:
-        return SavedModel(recipe, classifier._fitted, steps=names)
+        return SavedModel(recipe, classifier._fitted.summarised(), steps=names)
     check_is_fitted(encoder)
+    if isinstance(encoder, StandardScaler):
+        return _behind_scaler(encoder, SavedModel(recipe, classifier._fitted.summarised()), names)
     # The encoding names the features; the loaded encoder hands over bare arrays.
-    fitted = replace(classifier._fitted, feature_names=None)
+    fitted = replace(classifier._fitted.summarised(columns=False), feature_names=None)
     return SavedModel(recipe, fitted, Recipe(TableEncoder.__name__, {}), encoder.encoding_, names)
+
+
+def _behind_scaler(scaler: Any, bare: SavedModel, steps: tuple[str, ...]) -> SavedModel:
+    """The scaler also becomes an encoding, so that whatever reads a model file applies it."""
+    state = {name: getattr(scaler, name) for name in _SCALER_STATE if hasattr(scaler, name)}
+    width, reference = scaler.n_features_in_, bare.fitted.reference
+    names = tuple(state["feature_names_in_"]) if "feature_names_in_" in state else None
+    means = scaler.mean_ if scaler.with_mean else np.zeros(width)
+    scales = scaler.scale_ if scaler.with_std else np.ones(width)
+    histograms = None
+    if isinstance(reference, Reference) and not reference.sparse:
+        histograms = reference.columns
+    return replace(
+        bare,
+        fitted=replace(bare.fitted, feature_names=names),
+        encoder=Recipe(StandardScaler.__name__, {}),
+        encoding=plain_encoding(names, means, scales, histograms),
+        steps=steps,
+        scaler=state,
+    )
 
 
 def saved_from_table(
@@ -131,7 +177,8 @@ def saved_from_table(
     params = {name: given for name, given in asdict(overrides).items() if given}
     encoder = Recipe(TableEncoder.__name__, params)
     steps = ("encoder", "classifier")
-    return SavedModel(_recipe(classifier), classifier._fitted, encoder, encoding, steps, target)
+    fitted = classifier._fitted.summarised(columns=False)
+    return SavedModel(_recipe(classifier), fitted, encoder, encoding, steps, target)
 
 
 def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
@@ -141,11 +188,11 @@ def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
         return None, model, ()
     steps = {name: step for name, step in model.steps if step not in (None, "passthrough")}
     *before, classifier = list(steps.values()) or [None]
-    if len(before) > 1 or (before and type(before[0]) is not TableEncoder):
+    if len(before) > 1 or (before and type(before[0]) not in _ENCODERS):
         found = ", ".join(type(step).__name__ for step in steps.values())
         raise InputError(
-            f"A Pipeline of {found} cannot be {action}: only a TableEncoder may come before the "
-            "classifier. TableEncoder standardises, imputes and one-hot encodes."
+            f"A Pipeline of {found} cannot be {action}: only a TableEncoder or a StandardScaler "
+            "may come before the classifier. The first also imputes and one-hot encodes."
         )
     return (before[0] if before else None), classifier, tuple(steps)
 

@@ -22,6 +22,7 @@ from polytomy.estimators.external.rows import Rows
 from polytomy.fitting.base import Fit, TrainingSet
 from polytomy.fitting.folds import as_groups
 from polytomy.models.base import CPath
+from polytomy.models.reference import Sample
 from polytomy.progress import Progress
 
 _BUILT_IN_DEFAULTS = {
@@ -115,6 +116,11 @@ class Reduction(Classifier):
         positions = TrainingSet(np.arange(len(data.codes)), data.codes, data.weights, len(classes))
         with _placing_missing_values(fitter.rows):
             return self._fit_external(fitter, positions, groups, progress), None, None
+
+    def _sample(self, data: TrainingSet) -> Sample | None:
+        if self.estimator is None:
+            return super()._sample(data)
+        return None if takes_kernel(self.estimator) else data.X.sample(data.weights)
 
     def _features(self, X: Any) -> Features:
         clones = self._clones

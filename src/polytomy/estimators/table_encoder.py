@@ -2,9 +2,11 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import polars as pl
 from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
@@ -12,26 +14,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytomy.arrays import Features, Labels, is_sparse
 from polytomy.errors import DataWarning, InputError
+from polytomy.estimators.arguments import check_flags
 from polytomy.estimators.validation import row_weights
-from polytomy.io.names import as_names, fold, unique_names
+from polytomy.io.frames import are_records
+from polytomy.io.names import as_names, fold, listing, unique_names
 from polytomy.io.options import ReadOptions
 from polytomy.io.table import Table, as_table
 from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import is_blank
 from polytomy.preprocessing.column_warnings import column_warnings
 from polytomy.preprocessing.encoding import ColumnSummary, Encoding
 from polytomy.preprocessing.forks import check_polars_answers
 from polytomy.preprocessing.learning import Overrides, learn_encoding
 from polytomy.preprocessing.matrix_column import MatrixColumn
+from polytomy.preprocessing.records import FEW_ROWS, Record, transform_records
 from polytomy.preprocessing.vector_column import VectorColumn
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Turn the columns of a pandas or polars data frame, or of an array, into features.
+    """Turn the columns of a data frame, an array or a list of records into features.
 
     Numbers are standardised, with missing ones imputed and flagged. Categories are one-hot, with
     rare levels pooled. Dates become a trend and cycles, and free text becomes TF-IDF. A column of
     vectors, such as embeddings, is scaled as a whole. IDs and constants are left out. New rows are
-    matched by column name and never typed again.
+    matched by column name and never typed again. A list of strings is one column of text.
 
     Parameters
     ----------
@@ -49,6 +55,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         The decimal mark of numbers that are text, where the column does not show it.
     missing : list of str, optional
         Spellings of a missing value, such as ``"-999"``. Among words they replace the usual ones.
+    splines : bool, default=False
+        Add cubic B-splines of each column of numbers, with knots at its quartiles, so that a linear
+        model can bend.
+    char_ngrams : bool, default=False
+        Add the runs of 2 to 5 characters within the words of each text, which bridge misspellings
+        and endings.
 
     Attributes
     ----------
@@ -81,6 +93,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         date_order: str | None = None,
         decimal: str | None = None,
         missing: Sequence[str] | None = None,
+        splines: bool = False,
+        char_ngrams: bool = False,
     ) -> None:
         self.drop = drop
         self.categorical = categorical
@@ -89,6 +103,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.date_order = date_order
         self.decimal = decimal
         self.missing = missing
+        self.splines = splines
+        self.char_ngrams = char_ngrams
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn each column's kind and statistics. ``y`` serves only to find target leakage.
@@ -96,17 +112,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ``sample_weight`` weighs the means and scales, as ``--weight`` does; 0 leaves a row out.
         """
         check_polars_answers()
+        overrides = self._overrides
+        if (texts := _texts(X)) is not None:
+            X = [{"text": text} for text in texts]
+            overrides = overrides if overrides.categorical else replace(overrides, text=("text",))
         table, log = self._table(X), CellWarnings()
         if not table.columns:
             raise InputError(
                 f"Found 0 feature(s) (shape={np.shape(X)}) while a minimum of 1 is required."
             )
-        overrides = Overrides(
-            drop=as_names(self.drop),
-            categorical=as_names(self.categorical),
-            text=as_names(self.text),
-            features=None if self.features is None else as_names(self.features),
-        )
         weights = None if sample_weight is None else row_weights(sample_weight, table.n_rows)
         self.encoding_ = learn_encoding(table, overrides, weights, log)
         self._given_names = _names_of(X) if table.named and table is not X else None
@@ -120,17 +134,20 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Features:
-        """The features of the rows ``X``, a data frame or an array of shape (n, n_features_in_).
+        """The features of the rows ``X``: a data frame, an array of shape (n, n_features_in_), a
+        list of dicts or, if text is the only column used, a list of strings.
 
         They are float64, of shape (n, p): CSR if there is text or most are 0, otherwise an array.
         """
-        check_is_fitted(self)
-        if not (_is_numeric(X) and all(column.kind == "number" for column in self.encoding_.used)):
-            check_polars_answers()  # plain numbers never need its threads
-        table, log = self._table(self._as_in_training(X)), CellWarnings()
-        if not self._finds_columns_in(table):
-            table = self._by_position(table)
-        features = self.encoding_.transform(table, log)
+        if not hasattr(self, "encoding_"):
+            check_is_fitted(self)
+        X, log = self._named_texts(X), CellWarnings()
+        if records := _few_records(X):
+            features = transform_records(
+                self.encoding_, records, self._options, lambda: self._new_rows(X), log
+            )
+        else:
+            features = self.encoding_.transform(self._new_rows(X), log)
         for message in log.messages():
             warnings.warn(message, DataWarning, stacklevel=3)
         return features
@@ -191,10 +208,43 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _is_matrix(self) -> bool:
         return [type(column) for column in self.encoding_.columns] == [MatrixColumn]
 
-    def _table(self, X: Any) -> Table:
+    @property
+    def _overrides(self) -> Overrides:
+        check_flags(splines=self.splines, char_ngrams=self.char_ngrams)
+        return Overrides(
+            drop=as_names(self.drop),
+            categorical=as_names(self.categorical),
+            text=as_names(self.text),
+            features=None if self.features is None else as_names(self.features),
+            splines=bool(self.splines),
+            char_ngrams=bool(self.char_ngrams),
+        )
+
+    @property
+    def _options(self) -> ReadOptions:
         missing = None if self.missing is None else as_names(self.missing)
-        options = ReadOptions(date_order=self.date_order, decimal=self.decimal, missing=missing)
-        return as_table(X, options)
+        return ReadOptions(date_order=self.date_order, decimal=self.decimal, missing=missing)
+
+    def _table(self, X: Any) -> Table:
+        return as_table(X, self._options)
+
+    def _new_rows(self, X: Any) -> Table:
+        """``X`` as a table whose columns have the names of training."""
+        if not (_is_numeric(X) and all(column.kind == "number" for column in self.encoding_.used)):
+            check_polars_answers()  # plain numbers never need its threads
+        table = self._table(self._as_in_training(self._named_texts(X)))
+        return table if self._finds_columns_in(table) else self._by_position(table)
+
+    def _named_texts(self, X: Any) -> Any:
+        """A list of strings as records, under the name of the model's only column."""
+        if (texts := _texts(X)) is None:
+            return X
+        if len(needed := self.encoding_.needed) > 1:
+            raise InputError(
+                f"A list of strings is one column, and the model needs {listing(needed)}. "
+                "Pass a data frame, or a list of dicts."
+            )
+        return [{needed[0]: text} for text in texts]
 
     def _as_in_training(self, X: Any) -> Any:
         """A matrix, sparse if training's was and dense if not."""
@@ -221,6 +271,30 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return tags
 
 
+def _texts(X: Any) -> list[Any] | None:
+    """The items of a list, a series or a 1-D array of strings, some of which may be missing."""
+    if isinstance(X, str):
+        raise InputError("Expected rows, got one string. Pass a list of them: [text].")
+    if not (isinstance(X, list | tuple | pl.Series) or getattr(X, "ndim", 0) == 1) or is_sparse(X):
+        return None
+    items = list(X)
+    first = next((item for item in items if not is_blank(item)), None)
+    return items if isinstance(first, str) else None
+
+
+def _few_records(X: Any) -> Sequence[Record] | None:
+    """The rows of ``X`` as records, if they are few enough to be encoded one by one."""
+    if isinstance(X, list | tuple):
+        return X if len(X) <= FEW_ROWS and are_records(X) else None
+    if isinstance(X, pl.DataFrame):
+        return X.to_dicts() if X.height <= FEW_ROWS else None
+    if hasattr(X, "iloc") and hasattr(X, "to_records") and len(X) <= FEW_ROWS:
+        names, rows = X.columns.tolist(), X.to_numpy(dtype=object).tolist()
+        unique = len(set(names)) == len(names)
+        return [dict(zip(names, row, strict=True)) for row in rows] if unique else None
+    return None
+
+
 def _is_numeric(X: Any) -> bool:
     """Whether ``X`` is a NumPy array or a pandas frame of numbers."""
     dtypes = np.ravel(X.dtypes if hasattr(X, "iloc") else getattr(X, "dtype", "O"))
@@ -229,6 +303,8 @@ def _is_numeric(X: Any) -> bool:
 
 def _names_of(X: Any) -> list[str] | None:
     """A frame's own spelling of its columns, padding included, if no two are the same."""
+    if are_records(X):
+        return None
     if hasattr(X, "collect_schema"):  # polars, whose lazy frames warn of .columns
         names = list(X.collect_schema())
     else:

@@ -29,6 +29,7 @@ from polytomy.fitting.folds import as_groups, random_generator
 from polytomy.io.names import listing
 from polytomy.models.base import Fitted, Model
 from polytomy.models.calibrated import Source, evidence_of
+from polytomy.models.reference import Sample
 from polytomy.threads import thread_count
 
 
@@ -103,6 +104,9 @@ class Wrapper(MetaPredictor):
         else:
             fitted = replace(as_fitted(sample.fit(estimator)), feature_names=names)
             held_out = self._out_of_fold(_at_chosen_C(estimator, fitted), sample, fitted, source)
+        # A finished summary holds the predictions of the model inside, and not this one's.
+        if not isinstance(fitted.reference, Sample):
+            fitted = replace(fitted, reference=rows.sample(sample.weights))
         self._fitted = replace(fitted, model=self._wrap(fitted, held_out))
         return self
 

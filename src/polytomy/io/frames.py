@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import numbers
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -22,6 +23,8 @@ def to_frame(data: Any) -> tuple[pl.DataFrame, bool, int | None]:
     refuse_dask(data)
     if is_sparse(data):
         return sparse_rows.from_matrix(data).to_frame(), False, data.shape[1]
+    if are_records(data):
+        return _from_records(data), True, None
     if isinstance(data, pl.LazyFrame):
         data = data.collect()
     if hasattr(data, "iloc") and hasattr(data, "columns"):
@@ -37,6 +40,32 @@ def to_frame(data: Any) -> tuple[pl.DataFrame, bool, int | None]:
     return from_array(data), False, None
 
 
+def are_records(data: Any) -> bool:
+    """Whether ``data`` is a list of rows that each map names to values."""
+    is_list = isinstance(data, list | tuple) and len(data) > 0
+    return is_list and all(isinstance(row, Mapping) for row in data)
+
+
+def _from_records(records: Sequence[Mapping[Any, Any]]) -> pl.DataFrame:
+    """A name that a record lacks is a missing value there, as in JSON Lines."""
+    names = list(dict.fromkeys(name for record in records for name in record))
+    limits.check_columns(len(names))
+    columns = [_from_values([record.get(name) for record in records]) for name in names]
+    return _named(columns, [str(name) for name in names])
+
+
+def _from_values(values: list[Any]) -> pl.Series:
+    """Whole numbers beside fractions stay numbers. As text, 1.234 would be open to doubt."""
+    known = [value for value in values if value is not None]
+    kinds = set(map(type, known))
+    if kinds and all(issubclass(kind, int | np.signedinteger | float) for kind in kinds):
+        whole = [value for value in known if not isinstance(value, float)]
+        if not kinds & {bool, np.timedelta64} and max(map(abs, whole), default=0) <= 2**53:
+            column = pl.Series([None if v is None else float(v) for v in values], dtype=pl.Float64)
+            return column.cast(pl.Int64) if len(whole) == len(known) else column
+    return _from_objects(values)
+
+
 def simplified(frame: pl.DataFrame) -> pl.DataFrame:
     """``frame`` with tidy names, and its rarer types turned into common ones."""
     limits.check_columns(frame.width)
@@ -45,6 +74,8 @@ def simplified(frame: pl.DataFrame) -> pl.DataFrame:
 
 def from_array(data: Any) -> pl.DataFrame:
     """A 2-D array as columns ``x0``, ``x1``, ..."""
+    if isinstance(data, Mapping):
+        raise InputError("Expected rows, got one dict. Pass a list of them: [record].")
     array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
     if array.ndim != 2:
         raise InputError(

@@ -1,9 +1,10 @@
 """What every fitted model can do, and the record that travels with one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from polytomy.arrays import Array, Bools, Features, Floats, Labels
+from polytomy.models.reference import Reference, Sample
 
 
 class Model(Protocol):
@@ -79,3 +80,15 @@ class Fitted:
     C: float | None = None
     path: CPath | None = None
     feature_means: Floats | None = None  # in training: the row that explanations start from
+    reference: Reference | Sample | None = None
+
+    def summarised(self, *, columns: bool = True) -> "Fitted":
+        """With a summary in place of any sample of the training rows; of their ``columns`` too."""
+        if isinstance(self.reference, Sample):
+            return replace(self, reference=self.reference.summarised(self.model, columns=columns))
+        if self.reference is None or columns:
+            return self
+        return replace(self, reference=replace(self.reference, columns=None))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self.summarised())  # a pickle holds no training rows

@@ -1,6 +1,7 @@
 """Columns of categories: one feature for each common level, and one for all the rare."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,10 +13,11 @@ import polars as pl
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import option
-from polytomy.io.cells import MISSING, as_text
+from polytomy.io.cells import MISSING, PADDING, as_text
 from polytomy.io.names import counted, listing, quote
+from polytomy.io.options import ReadOptions
 from polytomy.preprocessing.cell_warnings import CellWarnings
-from polytomy.preprocessing.column import Batch, Column, LeftOut
+from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut, is_blank
 from polytomy.preprocessing.spellings import Matcher, composed, look_alikes, loose, missing_levels
 
 if TYPE_CHECKING:
@@ -82,6 +84,22 @@ class CategoryColumn(Column):
             batch.warn(text, absent, what)
         codes[new], codes[absent] = pool, flag
         return codes
+
+    def encode_cell(self, cell: object, options: ReadOptions) -> Entries | None:
+        if is_blank(cell):
+            code = _MISSING
+        elif isinstance(cell, str):
+            text = unicodedata.normalize("NFC", cell.strip(PADDING))
+            code = self._code(text, False, ()) if text else _MISSING
+        elif isinstance(cell, bool):
+            code = self._code(str(cell).lower(), False, ())
+        elif isinstance(cell, int | float) and abs(cell) < 1e15 and cell == int(cell):
+            code = self._code(str(int(cell)), True, ())
+        else:
+            return None
+        if code == _MISSING and self.flagged:
+            return {len(self.levels) + bool(self.rare): 1.0}
+        return {code: 1.0} if code >= 0 else None
 
     def _code(self, value: str, numeric: bool, missing: Sequence[str]) -> int:
         # A spreadsheet saves the code 007 as 7, as text that no type marks as a number.

@@ -35,7 +35,7 @@ class CellWarnings:
 
     def __init__(self) -> None:
         self._findings: dict[tuple[str, str, str], _Finding] = {}
-        self._sentences: list[str] = []
+        self._sentences: dict[str, None] = {}
 
     def add(
         self, table: Table, cells: pl.Series, rows: pl.Series | Bools, what: str, remedy: str = ""
@@ -57,13 +57,21 @@ class CellWarnings:
             if value in finding.values or len(finding.values) < _VALUES_KEPT:
                 finding.values[value] += count
 
+    def rows(self, column: str, what: str) -> int:
+        """How many of a column's cells were recorded as ``what``, with no remedy."""
+        finding = self._findings.get((column, what, ""))
+        return 0 if finding is None else finding.rows
+
     def say(self, column: str, predicate: str) -> None:
         """Record what holds for a column as a whole."""
-        self._sentences.append(f"Column {quote(column)} {predicate}")
+        self.note(f"Column {quote(column)} {predicate}")
+
+    def note(self, sentence: str) -> None:
+        self._sentences[sentence] = None
 
     def messages(self) -> list[str]:
         """One for each column and problem."""
-        return self._sentences + [
+        return list(self._sentences) + [
             f"Column {quote(column)} has {what}: {finding}. {remedy}".rstrip()
             for (column, what, remedy), finding in self._findings.items()
         ]

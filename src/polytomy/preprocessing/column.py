@@ -1,18 +1,26 @@
 """What every kind of column offers. Each has a module, with its frozen form and its learner."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 import polars as pl
 
 from polytomy.arrays import Bools, Floats
+from polytomy.io.options import ReadOptions
 from polytomy.io.table import Table
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.numerals import Numerals
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+Entries: TypeAlias = dict[int, float]
+"""The features of one cell, by their place in its column, in rising order. The others are 0."""
+
+
+def is_blank(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float) and cell != cell)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +81,10 @@ class Column:
     def read(self, cells: pl.Series, batch: Batch) -> Any:
         """The values of new rows, with a warning of those that training did not prepare for."""
         raise NotImplementedError
+
+    def encode_cell(self, cell: object, options: ReadOptions) -> Entries | None:
+        """The features of one Python value; or None, if that takes a guess or a warning."""
+        return None
 
     def fill(self, values: Any, out: Floats) -> None:
         """Write the features of ``values`` into ``out``, of shape (rows, n_features)."""

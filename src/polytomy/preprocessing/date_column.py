@@ -1,7 +1,9 @@
 """Columns of dates: a trend, and cycles by the local clock."""
 
+import math
 import time
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,10 +11,10 @@ import polars as pl
 from polytomy.arrays import Floats
 from polytomy.errors import option
 from polytomy.io.names import quote
-from polytomy.io.options import DATE_ORDERS
+from polytomy.io.options import DATE_ORDERS, ReadOptions
 from polytomy.preprocessing.cell_warnings import CellWarnings
-from polytomy.preprocessing.column import Batch, Column, LeftOut
-from polytomy.preprocessing.dates import DAY, Dates
+from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut, is_blank
+from polytomy.preprocessing.dates import DAY, MINUTE, Dates, plain_time
 from polytomy.preprocessing.gaps import check_new_gaps, warn_unreadable
 from polytomy.preprocessing.scaling import Moments, standardise
 
@@ -24,7 +26,7 @@ DATE_PARTS = (
     "time",
     *("year sin", "year cos", "week sin", "week cos", "weekend", "day sin", "day cos"),
 )
-_PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
+PERIODS = {"year": 365.2425, "week": 7.0, "day": 1.0}
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,11 +64,20 @@ class DateColumn(Column):
         flag = [f"{self.name} is missing"] * self.flagged
         return (*(f"{self.name}: {part}" for part in self.parts), *flag)
 
+    @property
+    def far_future(self) -> float:
+        """The day after which new rows get a warning."""
+        if "time" not in self.parts:
+            return np.inf
+        trend = self.parts.index("time")
+        return float(self.means[trend] + _FAR_IN_TIME * self.scales[trend])
+
     def read(self, cells: pl.Series, batch: Batch) -> Floats:
         """Days since 1970, with NaN where there is no date."""
         dates = Dates(cells, batch.missing)
         values = dates.values(dates.order(batch.table, self.order), utc=self.offsets is None)
         check_new_gaps(dates.cells, values, "dates", batch, flagged=self.flagged)
+        _warn_of_guesses(dates, values, batch)
         days = np.asarray(values.to_numpy() / DAY)
         if "time" in self.parts:
             trend = self.parts.index("time")
@@ -79,6 +90,27 @@ class DateColumn(Column):
                 remedy = "Each is read from its own clock, so write them as in training."
                 batch.warn(dates.cells, rows, other, remedy)
         return days
+
+    def encode_cell(self, cell: object, options: ReadOptions) -> Entries | None:
+        if is_blank(cell):
+            return {len(self.parts): 1.0} if self.flagged else None
+        if (found := plain_time(cell, options.date_order or self.order)) is None:
+            return None
+        local, offset = found
+        if self.offsets is None:
+            local -= (offset or 0) * MINUTE
+        elif _other_clock(offset, self.offsets):
+            return None
+        entries = {
+            at: (_part_of_day(local / DAY, part) - mean) / scale
+            for at, (part, mean, scale) in enumerate(self._statistics)
+        }
+        far = "time" in self.parts and abs(entries[self.parts.index("time")]) >= _FAR_IN_TIME
+        return None if far else entries
+
+    @cached_property
+    def _statistics(self) -> list[tuple[str, float, float]]:
+        return list(zip(self.parts, self.means.tolist(), self.scales.tolist(), strict=True))
 
     def fill(self, values: Floats, out: Floats) -> None:
         for at, part in enumerate(self.parts):
@@ -110,8 +142,21 @@ def date_part(days: Floats, part: str) -> Floats:
     cycle, wave = part.split()
     # Rounded to seconds, so that one time of day is the same number on every date.
     position = np.round((days - whole_days) * 86_400) / 86_400 if cycle == "day" else whole_days
-    angle = 2 * np.pi * (position % _PERIODS[cycle]) / _PERIODS[cycle]
+    angle = 2 * np.pi * (position % PERIODS[cycle]) / PERIODS[cycle]
     return np.asarray(np.round(np.sin(angle) if wave == "sin" else np.cos(angle), 12))
+
+
+def _part_of_day(days: float, part: str) -> float:
+    """`date_part` of one number, without NumPy's cost a call."""
+    if part == "time":
+        return days
+    whole_days = math.floor(days)
+    if part == "weekend":
+        return (whole_days + 3) % 7 >= 5
+    cycle, wave = part.split()
+    position = round((days - whole_days) * 86_400) / 86_400 if cycle == "day" else whole_days
+    angle = 2 * math.pi * (position % PERIODS[cycle]) / PERIODS[cycle]
+    return round((math.sin(angle) if wave == "sin" else math.cos(angle)) * 1e12) / 1e12
 
 
 class DateLearner:
@@ -160,18 +205,30 @@ def guessed_dates(dates: Dates, order: str | None, batch: Batch) -> pl.Series:
     """The local times of a column that no model describes, with a warning of each guess at them."""
     cells, values = dates.cells, dates.values(order)
     warn_unreadable(cells, values, "dates", batch)
-    if cells.dtype == pl.String:
+    _warn_of_guesses(dates, values, batch)
+    if cells.dtype == pl.String and (distant := values > time.time() * 1e6 + 3650 * DAY).any():
         batch.warn(
             cells,
-            cells.str.contains(r"^[0-9]{5}(\.[0-9]*)?$") & values.is_not_null(),
-            "numbers among its dates, which are read as a spreadsheet's count of days",
-            f"If they are codes for missing, name them with {option('missing')}.",
+            distant & ~cells.str.contains("[0-9]{4}"),
+            "years of two digits, which are read as far in the future, up to 2068",
+            "Write them with four digits.",
         )
-        if (distant := values > time.time() * 1e6 + 3650 * DAY).any():
-            batch.warn(
-                cells,
-                distant & ~cells.str.contains("[0-9]{4}"),
-                "years of two digits, which are read as far in the future, up to 2068",
-                "Write them with four digits.",
-            )
     return values
+
+
+def _warn_of_guesses(dates: Dates, values: pl.Series, batch: Batch) -> None:
+    if dates.guessed is not None:
+        batch.warn(
+            dates.cells,
+            dates.guessed,
+            "dates that are read with the day first, though none of them shows it",
+            f"Confirm it with {option('date_order', 'dmy')}, or give mdy.",
+        )
+    if dates.cells.dtype == pl.String:
+        batch.warn(
+            dates.cells,
+            dates.cells.str.contains(r"^[0-9]{5}(\.[0-9]*)?$") & values.is_not_null(),
+            "numbers in place of dates, which are read as a spreadsheet's count of days",
+            f"Write them as dates; or if they are codes for missing, name them with "
+            f"{option('missing')}.",
+        )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from polytomy.errors import InputError, option
-from polytomy.io.cells import as_text, first_row
+from polytomy.io.cells import PADDING, as_text, first_row
 from polytomy.io.names import quote
 from polytomy.io.options import DATE_ORDERS
 from polytomy.io.table import Table
@@ -30,6 +30,9 @@ _CLOCK = (
     r"(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))? ?(?<meridiem>[ap])?(?:\.?m\.?)?"
     r" ?(?<utc>z|utc|gmt)?"
     r" ?(?:(?<sign>[+-])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?$"
+)
+_ISO = re.compile(
+    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII
 )
 _NO_ZONE = pl.lit(None, pl.Float64)
 _WEEKDAY = re.compile(
@@ -57,10 +60,13 @@ class Dates:
     ----------
     offsets : polars.Series
         By how many minutes each cell's clock is ahead of UTC; null where it has no zone.
+    guessed : polars.Series or None
+        After `order`, the cells such as 01.02.2024 that only custom puts the day first in.
     """
 
     def __init__(self, column: pl.Series, missing: Sequence[str] | None) -> None:
         self.name = column.name
+        self.guessed: pl.Series | None = None
         if column.dtype in (pl.Date, pl.Datetime):
             zoned = getattr(column.dtype, "time_zone", None) is not None
             local = (column.dt.replace_time_zone(None) if zoned else column).dt.epoch("us")
@@ -106,6 +112,9 @@ class Dates:
         for order in orders[1:]:
             if (ambiguous := chosen != self._readings[order]).any():
                 raise self._error(table, ambiguous, f"can be read as {orders[0]} or as {order}")
+        month_first = self._readings["mdy"]
+        if not said and orders[0] == "dmy" and month_first.count() == chosen.count():
+            self.guessed = chosen != month_first
         return orders[0]
 
     def _bears(self, order: str) -> bool:
@@ -128,6 +137,28 @@ class Dates:
             f"{problem}. Give the order of day, month and year with {option('date_order', 'dmy')}, "
             "mdy or ymd; all of a column must be in one order."
         )
+
+
+def plain_time(cell: object, order: str | None) -> tuple[int, int | None] | None:
+    """The local time and the offset of one Python value, if they take no guess."""
+    if isinstance(cell, str):
+        if _ISO.fullmatch(cell):
+            try:
+                cell = datetime.datetime.fromisoformat(cell)
+            except ValueError:
+                return None
+        elif cell.isascii() and cell and cell == cell.strip(PADDING) and ":" not in cell:
+            days = dict(zip(DATE_ORDERS, _days(cell.lower()), strict=True))
+            day = days[order or "dmy"] if order or len(set(days.values())) == 1 else None
+            return None if day is None else (day * DAY, None)
+    if not isinstance(cell, datetime.date) or cell != cell:
+        return None
+    time = (cell.toordinal() - _EPOCH) * DAY
+    if not isinstance(cell, datetime.datetime):
+        return time, None
+    time += (cell.hour * 60 + cell.minute) * MINUTE + cell.second * 10**6 + cell.microsecond
+    ahead = cell.utcoffset()
+    return time, None if ahead is None else round(ahead.total_seconds() / 60)
 
 
 def are_compact_dates(numbers: pl.Series) -> bool:

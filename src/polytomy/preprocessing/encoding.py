@@ -3,17 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
+import polars as pl
 
 from polytomy.arrays import Features, Floats
+from polytomy.histograms import Histograms
 from polytomy.io.names import find_columns
 from polytomy.io.table import Table
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch, Column, LeftOut
 from polytomy.preprocessing.number_column import NumberColumn
 from polytomy.preprocessing.numerals import Numerals, common_mark
+from polytomy.preprocessing.reference import warn_of_gross_shift
 from polytomy.preprocessing.vector_column import VectorColumn
 from polytomy.threads import spans, thread_count, thread_map
 
@@ -43,11 +47,14 @@ class Encoding:
         Whether ``transform`` gives a CSR matrix.
     missing : tuple of str or None
         The user's own spellings of a missing value.
+    reference : tuple or None
+        For each used column, the histograms of a sample of training, if it is watched for drift.
     """
 
     columns: tuple[Column | LeftOut, ...]
     sparse: bool
     missing: tuple[str, ...] | None = None
+    reference: tuple[Histograms | None, ...] | None = None
 
     def __post_init__(self) -> None:
         if not all(
@@ -60,17 +67,23 @@ class Encoding:
             raise ValueError("An encoding of text or of a sparse matrix must be sparse.")
         if not all(isinstance(spelling, str) for spelling in self.missing or ()):
             raise TypeError("The spellings of a missing value must be text.")
+        if self.reference is not None and len(self.reference) != len(self.used):
+            raise ValueError("The histograms do not match the columns.")
 
     @cached_property
     def used(self) -> tuple[Column, ...]:
         return tuple(column for column in self.columns if not isinstance(column, LeftOut))
 
     @property
+    def numbers(self) -> list[NumberColumn]:
+        return [column for column in self.used if isinstance(column, NumberColumn)]
+
+    @property
     def spelled(self) -> tuple[str, ...]:
         """The columns whose cells must be read as they are written, and not as numbers."""
         return tuple(column.name for column in self.used if column.kind not in ("number", "vector"))
 
-    @property
+    @cached_property
     def needed(self) -> tuple[str, ...]:
         """The names of the columns that new rows must have."""
         return tuple(column.name for column in self.used)
@@ -82,6 +95,11 @@ class Encoding:
     @cached_property
     def n_features(self) -> int:
         return sum(column.n_features for column in self.used)
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """Where each used column's features start, and where the last one's end."""
+        return [0, *accumulate(column.n_features for column in self.used)]
 
     def renamed(self, names: Sequence[str]) -> "Encoding":
         """This encoding with other names for all of its columns."""
@@ -100,29 +118,44 @@ class Encoding:
         Whatever training did not prepare the model for is added to ``log``. The features are
         float64, or with ``keep_float32`` as narrow as the vectors that most of them come from.
         """
-        read = list(zip(self.used, self.read(table, log), strict=True))
+        values = self.read(table, log)
+        if log is not None and self.reference is not None:
+            for column, new, old in zip(self.used, values, self.reference, strict=True):
+                if isinstance(column, NumberColumn) and old is not None:
+                    warn_of_gross_shift(column.name, new, old.edges[0], old.counts[0], log)
+        return self.features(values, table.n_rows, keep_float32=keep_float32)
+
+    def features(self, values: list[Any], n_rows: int, *, keep_float32: bool = False) -> Features:
+        """The features of what `read` gave."""
+        read = list(zip(self.used, values, strict=True))
         if self.sparse:
             return _sparse(read)
         vectors = [(c, values) for c, values in read if isinstance(c, VectorColumn)]
         narrow = sum(c.n_features for c, values in vectors if c.is_float32(values))
         dtype = np.float32 if keep_float32 and narrow > self.n_features / 2 else np.float64
-        X = np.empty((table.n_rows, self.n_features), dtype)
+        X = np.empty((n_rows, self.n_features), dtype)
         _fill(X, read, by_rows=sum(c.n_features for c, _ in vectors) > self.n_features / 2)
         return X
 
     def read(self, table: Table, log: CellWarnings | None = None) -> list[Any]:
         """For each used column its numbers, days, codes or vectors; or its CSR matrix."""
+        return [values for _, values in self.read_cells(table, log)]
+
+    def read_cells(
+        self, table: Table, log: CellWarnings | None = None
+    ) -> list[tuple[pl.Series, Any]]:
+        """The same, each after the cells that it was read from."""
         vectors = [column for column in self.used if isinstance(column, VectorColumn)]
         if len(vectors) == 1:
             table = vectors[0].gathered(table)
         names = find_columns(self.needed, table.columns)
         cells = {own: table.frame[name] for own, name in zip(self.needed, names, strict=True)}
         missing = (*(self.missing or ()), *(table.options.missing or ()))
-        numbers = [column for column in self.used if isinstance(column, NumberColumn)]
+        numbers = self.numbers
         numerals = {c.name: Numerals(cells[c.name], missing, truth=c.binary) for c in numbers}
         mark = common_mark(numerals, {column.name: column.spelling for column in numbers})
         batch = Batch(table, missing, log or CellWarnings(), numerals=numerals, mark=mark)
-        return [column.read(cells[column.name], batch) for column in self.used]
+        return [(cells[c.name], c.read(cells[c.name], batch)) for c in self.used]
 
 
 def _fill(X: Floats, read: list[tuple[Column, Any]], *, by_rows: bool) -> None:

@@ -1,7 +1,8 @@
 """Learn an encoding: kinds from the first batch of rows, statistics from all of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -19,8 +20,9 @@ from polytomy.preprocessing.date_column import DateLearner
 from polytomy.preprocessing.dates import are_compact_dates
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.matrix_column import MatrixLearner
-from polytomy.preprocessing.number_column import NumberColumn, NumberLearner, warn_of_code_lists
+from polytomy.preprocessing.number_column import NumberColumn, NumberLearner, warn_of_commas
 from polytomy.preprocessing.numerals import Numerals, Spelling, common_mark
+from polytomy.preprocessing.reference import histograms_of, sampled
 from polytomy.preprocessing.text_column import TextLearner
 from polytomy.preprocessing.vector_column import VectorLearner
 
@@ -35,13 +37,16 @@ class Overrides:
     """The user's word on columns, in place of the guesses.
 
     ``features`` lists the only columns to use, besides ``categorical`` and ``text``. A column that
-    is named in any of the three is never left out as an ID.
+    is named in any of the three is never left out as an ID. ``splines`` and ``char_ngrams`` add
+    features to every column of numbers, and of text.
     """
 
     drop: Sequence[str] = ()
     categorical: Sequence[str] = ()
     text: Sequence[str] = ()
     features: Sequence[str] | None = None
+    splines: bool = False
+    char_ngrams: bool = False
 
     def roles(self, columns: list[str]) -> dict[str, str]:
         """For each column that is spoken of: drop, categorical, text, features or unlisted."""
@@ -81,7 +86,7 @@ def learn_from_batches(
     Each column's kind is judged from ``typical``, a sample of all the rows that is not counted in
     the statistics; or else from the first batch.
     """
-    log = log or CellWarnings()
+    log, overrides = log or CellWarnings(), overrides or Overrides()
     plan: dict[str, Learner | LeftOut] = {}
     missing, rows = None, 0
     for given, given_weights in batches:
@@ -90,10 +95,10 @@ def learn_from_batches(
             continue
         if not rows:
             sample, missing = typical or table, table.options.missing
-            roles = (overrides or Overrides()).roles(sample.columns)
+            roles = overrides.roles(sample.columns)
             if matrix := vectors.is_one_block(sample, roles):
                 sample = vectors.gathered(sample, vectors.MATRIX)
-            plan = _plan(Batch(sample, missing, log), table, roles, matrix=matrix)
+            plan = _plan(Batch(sample, missing, log), table, roles, overrides, matrix=matrix)
         if matrix:
             table = vectors.gathered(table, vectors.MATRIX) if typical or rows else sample
         rows += table.n_rows
@@ -108,7 +113,29 @@ def learn_from_batches(
     used = [column for column in columns if not isinstance(column, LeftOut)]
     if not used:
         raise InputError(_nothing_usable(columns, rows))
-    return Encoding(columns, _better_sparse(used), missing)
+    return _completed(Encoding(columns, _better_sparse(used), missing), sample, overrides, log)
+
+
+def _completed(
+    encoding: Encoding, training: Table, overrides: Overrides, log: CellWarnings
+) -> Encoding:
+    """With what a sample of the rows gives: the histograms for drift, and any splines."""
+    used = encoding.used
+    read = encoding.read_cells(sampled(training, sum(column.n_stored for column in used)))
+    reference = tuple(histograms_of(c, *both) for c, both in zip(used, read, strict=True))
+    bent = {
+        column.name: column.with_spline(values)
+        for column, (_, values) in zip(used, read, strict=True)
+        if overrides.splines and isinstance(column, NumberColumn)
+    }
+    columns = tuple(bent.get(column.name, column) for column in encoding.columns)
+    for name, kind, has in (
+        ("splines", "numbers with three values or more", "spline"),
+        ("char_ngrams", "text", "char_terms"),
+    ):
+        if getattr(overrides, name) and not any(getattr(c, has, None) for c in columns):
+            log.note(f"{option(name, True)} has no effect: no column holds {kind}.")
+    return Encoding(columns, encoding.sparse, encoding.missing, reference)
 
 
 def _weighty_rows(table: Table, weights: Floats | None) -> tuple[Table, Floats | None]:
@@ -155,7 +182,7 @@ def _without_dead_dimensions(
 
 
 def _plan(
-    batch: Batch, first: Table, roles: dict[str, str], *, matrix: bool
+    batch: Batch, first: Table, roles: dict[str, str], overrides: Overrides, *, matrix: bool
 ) -> dict[str, Learner | LeftOut]:
     """For each column of the sample in ``batch``, its learner or the reason that it has none."""
     table, missing = batch.table, batch.missing
@@ -170,6 +197,7 @@ def _plan(
         if kind in ("number", "truth")
     }
     mark = common_mark(numerals, {})
+    new_text = partial(TextLearner, characters=overrides.char_ngrams)
 
     def are_ids(name: str, values: pl.Series, spelling: Spelling) -> bool:
         if guessing.is_number_id(values, name):
@@ -183,7 +211,7 @@ def _plan(
     def of_numbers(name: str) -> Learner | LeftOut:
         cells = numerals.pop(name)
         spelling = cells.spelling(table, mark, None)
-        warn_of_code_lists(cells, mark, batch)
+        warn_of_commas(cells, mark, batch)
         values = cells.values(spelling.decimal, spelling.unit)
         values = values.drop_nulls() if values.has_nulls() else values
         if table.named and are_compact_dates(values):
@@ -200,11 +228,11 @@ def _plan(
             case "number" | "truth":
                 return of_numbers(name)
             case "words":
-                return _of_words(column, batch, may_be_id=name not in roles)
+                return _of_words(column, batch, new_text, may_be_id=name not in roles)
             case "categorical":
                 return CategoryLearner(missing, requested=True)
             case "text":
-                return TextLearner()
+                return new_text()
             case "date":
                 return DateLearner()
             case "vector":
@@ -226,13 +254,15 @@ def _plan(
     return {column.name: learner(column) for column in table.frame}
 
 
-def _of_words(column: pl.Series, batch: Batch, *, may_be_id: bool) -> Learner | LeftOut:
+def _of_words(
+    column: pl.Series, batch: Batch, new_text: Callable[[], Learner], *, may_be_id: bool
+) -> Learner | LeftOut:
     if may_be_id and guessing.is_split(column):
         return _split_marker(column, batch.log)
     if column.dtype == pl.String:
         cells = guessing.present(column, batch.missing)
         if guessing.is_text(cells):
-            return TextLearner()
+            return new_text()
         if may_be_id and guessing.is_text_id(cells):
             return _identifier(cells, batch.log)
     return CategoryLearner(batch.missing, requested=False)

@@ -1,6 +1,8 @@
 """Columns of numbers: standardised, with missing cells imputed and flagged."""
 
+import re
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -9,15 +11,19 @@ from polytomy.arrays import Floats
 from polytomy.errors import option
 from polytomy.io.cells import as_text
 from polytomy.io.names import quote
+from polytomy.io.options import ReadOptions
 from polytomy.preprocessing.cell_warnings import CellWarnings
-from polytomy.preprocessing.column import Batch, Column, LeftOut
+from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut, is_blank
 from polytomy.preprocessing.gaps import check_new_gaps, warn_unreadable
-from polytomy.preprocessing.numerals import Numerals, Spelling
-from polytomy.preprocessing.scaling import FAR, Moments, standardise
+from polytomy.preprocessing.numerals import TRUTH, Numerals, Spelling
+from polytomy.preprocessing.scaling import FAR, LARGEST_FEATURE, Moments, standardise
+from polytomy.preprocessing.splines import Spline
 
 FAR_OUT = "values far outside the range seen in training; check their unit"
 # These count as missing, but accounts and laboratories write them for nothing, or next to it.
 _MAY_BE_ZERO = {"-", "--", "---", "–", "—", "*", "nil", "none", "nd", "n.d.", "없음"}
+_NUMBERS = (float, int, np.float32, np.int32, np.int64)
+_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,8 @@ class NumberColumn(Column):
     """One feature, ``(x - mean) / scale`` or 0 where x is missing; then a flag, if ``flagged``.
 
     A column that was constant apart from its missing cells has ``low == high`` and only the flag
-    says anything. Yes-or-no columns are the numbers 1 and 0.
+    says anything. Yes-or-no columns are the numbers 1 and 0. The features of any ``spline`` of the
+    first feature come last.
     """
 
     mean: float
@@ -35,6 +42,7 @@ class NumberColumn(Column):
     flagged: bool
     spelling: Spelling
     note: str = ""
+    spline: Spline | None = None
 
     kind = "number"
 
@@ -42,7 +50,7 @@ class NumberColumn(Column):
         numbers = np.array([self.mean, self.scale, self.low, self.high], dtype=np.float64)
         if not (np.isfinite(numbers).all() and self.scale > 0):
             raise ValueError(f"The statistics of column {quote(self.name)} are not valid.")
-        if not isinstance(self.spelling, Spelling):
+        if not (isinstance(self.spelling, Spelling) and isinstance(self.spline, Spline | None)):
             raise TypeError(f"The spelling of column {quote(self.name)} is not valid.")
 
     @property
@@ -51,9 +59,26 @@ class NumberColumn(Column):
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return (self.name, f"{self.name} is missing")[: 1 + self.flagged]
+        bends = range(1, self.n_features - self.flagged)
+        flag = [f"{self.name} is missing"] * self.flagged
+        return (self.name, *flag, *(f"{self.name}: spline {at}" for at in bends))
 
     @property
+    def n_features(self) -> int:
+        return 1 + self.flagged + (0 if self.spline is None else self.spline.n_features)
+
+    def with_spline(self, sample: Floats) -> "NumberColumn":
+        """This column with a spline whose knots come from a ``sample`` of its values."""
+        if (spline := Spline.of(self._standardised(sample))) is None:
+            return self
+        note = ", ".join(filter(None, [self.note, f"a spline of {len(spline.knots)} knots"]))
+        return replace(self, spline=spline, note=note)
+
+    def _standardised(self, values: Floats) -> Floats:
+        standardise(values, self.mean, self.scale, out := np.empty(len(values)))
+        return np.where(np.isnan(values), np.nan, out)
+
+    @cached_property
     def _reach(self) -> float:
         """How far beyond the range of training a value may lie without a notice."""
         if self.low == self.high:  # the model gives such a column's values no weight
@@ -65,6 +90,7 @@ class NumberColumn(Column):
         """The numbers, with NaN where there is none."""
         numerals = batch.numerals.pop(self.name)
         spelling = numerals.spelling(batch.table, batch.mark, self.spelling)
+        _warn_of_thousands(numerals, batch)
         values = numerals.values(spelling.decimal, spelling.unit)
         check_new_gaps(numerals.cells, values, _expected(spelling), batch, flagged=self.flagged)
         numbers, reach = values.to_numpy(), self._reach
@@ -72,10 +98,30 @@ class NumberColumn(Column):
         batch.warn(numerals.cells, far, FAR_OUT)
         return numbers
 
+    def encode_cell(self, cell: object, options: ReadOptions) -> Entries | None:
+        if is_blank(cell):
+            return {1: 1.0} if self.flagged else None
+        if isinstance(cell, str):
+            if _PLAIN.fullmatch(cell) and "," not in (self.spelling.decimal, options.decimal):
+                cell = float(cell)
+            elif self.binary:
+                cell = TRUTH.get(cell.lower())
+        if not isinstance(cell, _NUMBERS) or (isinstance(cell, int) and abs(cell) > 2**63):
+            return None
+        value, reach = float(cell), self._reach
+        standard = (value - self.mean) / self.scale
+        if not (self.low - reach <= value <= self.high + reach and abs(standard) < LARGEST_FEATURE):
+            return None
+        if self.spline is None:
+            return {0: standard}
+        return {0: standard, **dict(enumerate(self.spline.at(standard), 1 + self.flagged))}
+
     def fill(self, values: Floats, out: Floats) -> None:
         standardise(values, self.mean, self.scale, out[:, 0])
         if self.flagged:
             out[:, 1] = np.isnan(values)
+        if self.spline is not None:
+            self.spline.fill(self._standardised(values), out[:, 1 + self.flagged :])
 
 
 class NumberLearner:
@@ -129,9 +175,21 @@ def guessed_numbers(
     return values
 
 
-def warn_of_code_lists(numerals: Numerals, others: str | None, batch: Batch) -> None:
-    """Of cells such as 1,2, unless the user or the ``others`` vouch for a decimal comma."""
+def _warn_of_thousands(numerals: Numerals, batch: Batch) -> None:
+    if numerals.guessed is not None:
+        usual = batch.table.usual_decimal
+        batch.warn(
+            numerals.cells,
+            numerals.guessed,
+            "numbers that are read as thousands, though nothing shows that they are not fractions",
+            f"Confirm it with {option('decimal', usual)}, or give the other mark.",
+        )
+
+
+def warn_of_commas(numerals: Numerals, others: str | None, batch: Batch) -> None:
+    """Of cells such as 1,234 and 1,2, unless the user or the ``others`` vouch for their reading."""
     table = batch.table
+    _warn_of_thousands(numerals, batch)
     if table.options.decimal is None and others != "," and numerals.may_list_codes:
         cells = numerals.cells
         lists = cells.str.contains(",", literal=True)

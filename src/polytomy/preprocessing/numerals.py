@@ -72,6 +72,7 @@ class Numerals:
         self.name = column.name
         self._units: pl.Series | None = None
         self._stored: Floats | None = None
+        self.guessed: pl.Series | None = None  # cells such as 1,234 that nothing but custom settled
         if column.dtype.is_numeric() or column.dtype == pl.Boolean:
             self._read_stored(column.cast(pl.Float64).to_numpy(), missing)
         else:
@@ -194,6 +195,9 @@ class Numerals:
             if stored.grouped or not other_mark.any():
                 return stored.decimal
         if table.usual_decimal is not None:
+            # A program writes 1.234 as it does any fraction, and no price has three decimals.
+            other = self.cells.str.contains(_OTHER[table.usual_decimal], literal=True)
+            self.guessed = ambiguous & other & ~self.cells.str.contains(r"\p{Sc}")
             return table.usual_decimal
         row = first_row(ambiguous)
         raise InputError(

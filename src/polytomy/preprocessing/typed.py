@@ -14,7 +14,7 @@ from polytomy.preprocessing.column import Batch
 from polytomy.preprocessing.date_column import guessed_dates
 from polytomy.preprocessing.dates import DAY, Dates
 from polytomy.preprocessing.guessing import kind_of
-from polytomy.preprocessing.number_column import guessed_numbers, warn_of_code_lists
+from polytomy.preprocessing.number_column import guessed_numbers, warn_of_commas
 from polytomy.preprocessing.numerals import Numerals, common_mark
 from polytomy.preprocessing.spellings import composed, missing_levels
 
@@ -42,7 +42,7 @@ def typed(table: Table, categorical: Sequence[str] = ()) -> tuple[pl.DataFrame, 
 
 def _numbers(column: pl.Series, numerals: Numerals, batch: Batch) -> pl.Series:
     spelling = numerals.spelling(batch.table, batch.mark, None)
-    warn_of_code_lists(numerals, batch.mark, batch)
+    warn_of_commas(numerals, batch.mark, batch)
     values = guessed_numbers(column, numerals, spelling, batch)
     if column.dtype != pl.String:
         narrow = column.dtype == pl.Float32 and not batch.table.named

@@ -9,10 +9,11 @@ import polars as pl
 from polytomy.arrays import Bools, Floats
 from polytomy.errors import InputError
 from polytomy.io.names import quote
+from polytomy.io.options import ReadOptions
 from polytomy.io.table import Table
 from polytomy.preprocessing import vectors
 from polytomy.preprocessing.cell_warnings import CellWarnings
-from polytomy.preprocessing.column import Batch, Column, LeftOut
+from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut
 from polytomy.preprocessing.gaps import BLANK
 from polytomy.preprocessing.scaling import FAR, power_of_two_near, standardise
 
@@ -77,11 +78,27 @@ class VectorColumn(Column):
         batch.warn(values, holed & ~absent, _HOLES)
         if not self.flagged:
             batch.warn(values, absent, BLANK)
-        # Only vectors of much the same length can be too short.
-        least = self.low / FAR if self.high < 2 * self.low else 0.0
-        far = ((lengths > FAR * self.high) | (lengths < least)) & ~holed
+        far = self._are_far(lengths) & ~holed
         batch.warn(values, far, "vectors far longer or shorter than in training; check their scale")
         return values
+
+    def _are_far(self, lengths: Floats) -> Bools:
+        # Only vectors of much the same length can be too short.
+        least = self.low / FAR if self.high < 2 * self.low else 0.0
+        return (lengths > FAR * self.high) | (lengths < least)
+
+    def encode_cell(self, cell: object, options: ReadOptions) -> Entries | None:
+        if isinstance(cell, list) and set(map(type, cell)) <= {float, int}:
+            cell = np.array(cell)
+        if not isinstance(cell, np.ndarray) or cell.shape != (self.width,):
+            return None
+        if cell.dtype.kind not in "fi":
+            return None
+        lengths, holed = _lengths(block := cell[None].astype(np.float64))
+        if holed[0] or self._are_far(lengths)[0]:
+            return None
+        self.fill(block, out := np.empty((1, self.n_features)))
+        return dict(enumerate(out[0].tolist()))
 
     @staticmethod
     def is_float32(values: pl.Series) -> bool:

@@ -1,5 +1,6 @@
 """The root of a model file: what was learned, and what is needed to use it again."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -7,6 +8,7 @@ from polytomy.errors import InputError
 from polytomy.models.base import Fitted
 
 if TYPE_CHECKING:
+    from polytomy.io.table import Table
     from polytomy.preprocessing.encoding import Encoding
 
 
@@ -34,6 +36,8 @@ class SavedModel:
         The column that held the classes, if the model was fitted on the command line.
     reading : dict or None
         The options, such as ``header``, with which the command line read the training file.
+    scaler : dict or None
+        The attributes of a leading ``StandardScaler``. ``encoding`` then does what it does.
     """
 
     classifier: Recipe
@@ -43,12 +47,15 @@ class SavedModel:
     steps: tuple[str, ...] = ()
     target: str | None = None
     reading: dict[str, str | int] | None = None
+    scaler: dict[str, Any] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.classifier, Recipe) or not isinstance(self.encoder, Recipe | None):
             raise TypeError("The classifier and the encoder must be recipes.")
         if not isinstance(self.reading, dict | None):
             raise TypeError("The reading options must be a dict.")
+        if not isinstance(self.scaler, dict | None):
+            raise TypeError("The attributes of the scaler must be a dict.")
         if len(self.steps) not in ((0, 1) if self.encoding is None else (2,)):
             raise ValueError("The names of the steps do not match the steps.")
         model, names = self.fitted.model, self.fitted.feature_names
@@ -64,3 +71,12 @@ class SavedModel:
                 f"The encoder makes {self.encoding.n_features} features, "
                 f"but the classifier was fitted on {model.n_features}."
             )
+
+    def with_its_names(self, table: "Table", aside: Sequence[str] = ()) -> "Table":
+        """A file's rows, whose columns but those ``aside`` go by position if training's did."""
+        from polytomy.preprocessing.plain import by_position
+
+        has_encoder = self.encoding is not None and self.scaler is None
+        if has_encoder or self.fitted.feature_names is not None:
+            return table
+        return by_position(table, self.fitted.model.n_features, aside)

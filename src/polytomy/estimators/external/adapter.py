@@ -91,7 +91,8 @@ def as_fitted(estimator: Any) -> Fitted:
     model = AdaptedModel(estimator, np.ones(len(classes), dtype=bool))
     last = last_step(estimator)
     known = last._state if isinstance(last, Predictor) else Fitted(classes, model)
-    return replace(known, model=model, feature_names=None if names is None else tuple(names))
+    names = None if names is None else tuple(names)
+    return replace(known, model=model, feature_names=names, reference=None)
 
 
 def is_adapted(model: Model) -> bool:

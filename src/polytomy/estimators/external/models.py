@@ -71,9 +71,10 @@ class Clones:
     ) -> Floats:
         """``ask(estimator, X)`` of all estimators or some, as columns."""
         config = get_config()  # scikit-learn keeps it by thread
+        values = X.values if isinstance(X, Rows) else X  # a model's own sample is a bare array
 
         def answer(index: int) -> Floats:
-            own = X.values if self.columns is None else X.values[:, self.columns[index]]
+            own = values if self.columns is None else values[:, self.columns[index]]
             with config_context(**config):
                 return ask(self.estimators[index], own)
 

@@ -11,6 +11,7 @@ from polytomy.arrays import Floats, is_sparse, is_tensor, to_numpy
 from polytomy.design.devices import host_rows
 from polytomy.errors import InputError
 from polytomy.models.linear import linear_scores
+from polytomy.models.reference import Sample
 from polytomy.rows.dask_input import refuse_dask
 
 
@@ -48,6 +49,12 @@ class Rows:
         if _is_frame(self.values):
             return Rows(nw.from_native(self.values, allow_series=True)[rows].to_native())
         return Rows(self.values[rows])
+
+    def sample(self, weights: Floats | None) -> Sample | None:
+        """Rows to measure drift against, if they are a matrix of numbers."""
+        X = self.values
+        numeric = (isinstance(X, np.ndarray) or is_sparse(X)) and X.dtype.kind in "fiub"
+        return Sample.of(X, weights) if is_tensor(X) or (numeric and X.ndim == 2) else None
 
     def fingerprints(self, *, kernel: bool) -> Floats:
         """A number for each row that depends on what it holds, not on where it stands."""

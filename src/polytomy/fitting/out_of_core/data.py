@@ -1,6 +1,7 @@
 """Training rows in blocks, with what is known about them before any fit."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -9,8 +10,11 @@ import numpy as np
 from polytomy.arrays import Floats, Ints
 from polytomy.fitting.base import Settings, TrainingSet
 from polytomy.fitting.footprint import bytes_per_row
+from polytomy.fitting.out_of_core.pieces import joined
 from polytomy.fitting.out_of_core.sample import Shares, by_length, draw
 from polytomy.fitting.out_of_core.survey import Survey, survey
+from polytomy.histograms import sample_positions
+from polytomy.models.reference import Sample
 from polytomy.progress import no_progress
 from polytomy.rows.base import Blocks, Result
 
@@ -71,6 +75,14 @@ class BlockSet:
     def draw(self, shares: Shares) -> Blocks:
         sizes = self.sizes.sum(axis=1)
         return draw(self.blocks, sizes, self.class_totals, shares, self.sample_rows)
+
+    def uniform_sample(self) -> Sample:
+        """A few rows, each as likely as any other, to measure drift against."""
+        sizes = self.sizes.sum(axis=1)
+        rows, ends = sample_positions(self.n_rows, self.row_values), np.cumsum(sizes)
+        parts = np.split(rows, rows.searchsorted(ends[:-1]))
+        own = [part - first for part, first in zip(parts, ends - sizes, strict=True)]
+        return Sample(joined(self.blocks.map(TrainingSet.take, own).each(copy)).X, self.n_rows)
 
     def on_sample(
         self, task: Callable[[TrainingSet, Settings], Result], settings: Settings

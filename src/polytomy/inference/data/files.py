@@ -2,16 +2,17 @@
 
 import warnings
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import fields, replace
 from os import PathLike
 from typing import Any
 
 import polars as pl
 
-from polytomy.errors import DataWarning, InputError
+from polytomy.errors import DataWarning, InputError, options_within
 from polytomy.io import sparse_rows
 from polytomy.io.cells import nulled
 from polytomy.io.names import fold
+from polytomy.io.options import ReadOptions
 from polytomy.io.reading import read
 from polytomy.io.table import Table
 from polytomy.preprocessing.cell_warnings import CellWarnings
@@ -21,11 +22,13 @@ from polytomy.preprocessing.typed import typed
 
 _PLAIN_NUMBER = r"^-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?$"
 _MOST_DENSE_VALUES = 200_000_000
+_READING = ("read_table(path, {})", ("categorical", *(field.name for field in fields(ReadOptions))))
 
 
 def open_table(data: Any) -> Table | None:
     """``data`` with any sparse matrix spread into columns; None if it is not from a file."""
-    table = read(data) if isinstance(data, str | PathLike) else data
+    with options_within(*_READING):
+        table = read(data) if isinstance(data, str | PathLike) else data
     if not isinstance(table, Table):
         return None
     for column in filter(sparse_rows.holds_matrix, table.frame):
@@ -63,7 +66,8 @@ def typed_frame(table: Table, needed: Collection[str], labels: Collection[str]) 
     used = table.without([name for name in table.columns if name not in needed])
     if used.options.missing is None:
         used = replace(used, frame=pl.DataFrame([_without_dots(c) for c in used.frame]))
-    frame, notices = typed(used, [name for name in used.columns if name in labels])
+    with options_within(*_READING):
+        frame, notices = typed(used, [name for name in used.columns if name in labels])
     for notice in (*table.notices, *notices):
         warnings.warn(notice, DataWarning, stacklevel=4)
     columns = [_as_labels(column) if column.name in labels else column for column in frame]

@@ -1,69 +1,152 @@
-"""The encoding of number, category and vector columns in ONNX: one input a column."""
+"""The encoding of a table's columns in ONNX: one input a column."""
 
 import numpy as np
 import onnx
 import polars as pl
 
 from polytomy.errors import InputError, option
-from polytomy.io.cells import MISSING_AMONG_NUMBERS
-from polytomy.io.names import quote
+from polytomy.io.cells import MISSING, MISSING_AMONG_NUMBERS
+from polytomy.io.names import listing
 from polytomy.io.table import Table
 from polytomy.preprocessing.category_column import CategoryColumn
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch, Column
+from polytomy.preprocessing.date_column import PERIODS, DateColumn
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.number_column import NumberColumn
+from polytomy.preprocessing.numerals import TRUTH
 from polytomy.preprocessing.scaling import LARGEST_FEATURE
+from polytomy.preprocessing.splines import Spline
+from polytomy.preprocessing.text_column import UNSPACED, WORD, TextColumn
 from polytomy.preprocessing.vector_column import VectorColumn
-from polytomy.storage.onnx.graph import DOUBLE, Value, concat
+from polytomy.storage.onnx.graph import DOUBLE, INT64, STRING, Value, concat
 
 ML_DOMAIN = "ai.onnx.ml"
 
 
-def column_input(column: Column, name: str) -> onnx.ValueInfoProto:
-    """The graph input for one column, which must be of a kind that can be exported."""
+def column_input(column: Column, name: str, real: int) -> onnx.ValueInfoProto:
+    """The graph input for one column. ``real`` is the type of numbers."""
     if isinstance(column, MatrixColumn | VectorColumn):
-        return onnx.helper.make_tensor_value_info(name, DOUBLE, ["n", column.width])
-    kind = onnx.TensorProto.STRING if isinstance(column, CategoryColumn) else DOUBLE
+        return onnx.helper.make_tensor_value_info(name, real, ["n", column.width])
+    if isinstance(column, TextColumn):
+        return onnx.helper.make_tensor_value_info(name, STRING, ["n", f"words of {name}"])
+    kind = {"category": STRING, "date": DOUBLE}.get(column.kind, real)
     return onnx.helper.make_tensor_value_info(name, kind, ["n"])
+
+
+def metadata(encoding: Encoding) -> dict[str, object]:
+    """What a caller needs to know to make the inputs from a table."""
+    facts: dict[str, object] = {"columns": encoding.needed, "yes_no": TRUTH}
+    if any(isinstance(column, TextColumn) for column in encoding.used):
+        facts |= {"word_pattern": WORD, "missing_text": MISSING}
+    return facts
 
 
 def check_exportable(encoding: Encoding) -> None:
     """Refuse, by name, the columns whose reading ONNX cannot reproduce."""
-    refused = [c for c in encoding.summary() if c.kind in ("date", "text")]
+    refused = [
+        column.name
+        for column in encoding.used
+        if isinstance(column, TextColumn)
+        and (column.char_terms or pl.Series(column.terms).str.contains(UNSPACED).any())
+    ]
     if refused:
-        names = ", ".join(f"{quote(c.column)} ({c.kind})" for c in refused[:8])
         raise InputError(
-            f"This model cannot be exported: ONNX cannot parse dates or split text as polytomy "
-            f"does, for {names}. Fit without them ({option('drop')}), or in Python export only "
-            "the classifier, model[-1], and give it the encoder's output."
+            f"This model cannot be exported: ONNX cannot cut the text of {listing(refused)} into "
+            f"characters, as {option('char_ngrams', True)} and Chinese, Japanese, Korean and Thai "
+            "need. Fit without those, or in Python export only the classifier, model[-1], and give "
+            "it the encoder's output."
         )
 
 
-def features(encoding: Encoding, inputs: list[Value]) -> Value:
+def features(encoding: Encoding, inputs: list[Value], real: int) -> Value:
     """The features (n, p) from the inputs of the used columns."""
     missing = encoding.missing or ()
+    codes = pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
+    codes = codes if real == DOUBLE else codes.cast(pl.Float32)
     blocks = []
     for column, cells in zip(encoding.used, inputs, strict=True):
+        numbers = cells if real == DOUBLE else cells.cast()  # pruned where it is not used
         if isinstance(column, NumberColumn):
-            blocks += _number(column, cells.expand(1), missing)
+            blocks += _number(column, numbers.expand(1), codes.to_list())
         elif isinstance(column, CategoryColumn):
             blocks.append(_category(column, cells, missing))
+        elif isinstance(column, DateColumn):
+            blocks += _date(column, cells.expand(1) / 86_400.0)
+        elif isinstance(column, TextColumn):
+            blocks.append(_text(column, cells))
         elif isinstance(column, VectorColumn):
-            blocks += _vector(column, cells)
+            blocks += _vector(column, numbers)
         else:
-            blocks.append(cells)
+            blocks.append(numbers)
     return concat(blocks, axis=1)
 
 
-def _number(column: NumberColumn, cells: Value, missing: tuple[str, ...]) -> list[Value]:
+def _number(column: NumberColumn, cells: Value, codes: list[float]) -> list[Value]:
     absent = ~(abs(cells) < np.inf)
-    for code in pl.Series(missing, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls():
+    for code in codes:
         absent = absent | cells.equals(code)
     scaled = (cells - float(column.mean)) / float(column.scale)
     standard = absent.where(0.0, scaled.clip(-LARGEST_FEATURE, LARGEST_FEATURE))
-    return [standard, absent.cast()] if column.flagged else [standard]
+    blocks = [standard, absent.cast()] if column.flagged else [standard]
+    if column.spline is not None:
+        blocks.append(absent.where(0.0, _spline(column.spline, standard)))
+    return blocks
+
+
+def _spline(spline: Spline, x: Value) -> Value:
+    knots, constant = spline.knots, x.graph.value
+    inside = x.clip(float(knots[0]), float(knots[-1]))
+    piece = (inside >= knots[:-1]).cast().sum(1, keepdims=False).cast(INT64) - 1
+    starts, widths = (constant(a[:, None]).take(piece, 0) for a in (knots[:-1], np.diff(knots)))
+    t = (inside - starts) / widths
+    a, b, c, d = (constant(spline.pieces[:, power]).take(piece, 0) for power in range(4))
+    return a + t * (b + t * (c + t * d))
+
+
+def _date(column: DateColumn, days: Value) -> list[Value]:
+    """As ``date_part``, standardised."""
+    absent, whole = ~(abs(days) < np.inf), days.floor()
+
+    def remainder(x: Value, period: float) -> Value:
+        return x - (x / period).floor() * period
+
+    def part_of(part: str) -> Value:
+        if part == "time":
+            return days
+        if part == "weekend":
+            return (remainder(whole + 3.0, 7.0) >= 5.0).cast()
+        cycle, wave = part.split()
+        position = ((days - whole) * 86_400.0).op("Round") / 86_400.0 if cycle == "day" else whole
+        angle = remainder(position, PERIODS[cycle]) * (2 * np.pi / PERIODS[cycle])
+        return (angle if wave == "sin" else angle + np.pi / 2).op("Sin")  # Cos may lack float64
+
+    blocks = [absent.cast()] * column.flagged
+    if column.parts:
+        parts = concat([part_of(part) for part in column.parts], axis=1)
+        blocks.insert(0, absent.where(0.0, (parts - column.means) / column.scales))
+    return blocks
+
+
+def _text(column: TextColumn, words: Value) -> Value:
+    """From each row's words, padded with empty strings."""
+    terms = sorted(enumerate(term.split(" ") for term in column.terms), key=lambda t: len(t[1]))
+    singles = sum(len(term) == 1 for _, term in terms)
+    has_pairs = singles < len(terms)
+    counts = words.op(
+        "TfIdfVectorizer",
+        mode="TF",
+        min_gram_length=1,
+        max_gram_length=1 + has_pairs,
+        max_skip_count=0,
+        pool_strings=[word for _, term in terms for word in term],
+        ngram_counts=[0, singles][: 1 + has_pairs],
+        ngram_indexes=[at for at, _ in terms],
+    ).cast()
+    weights = (counts > 0.0).where((counts.op("Max", 1.0).log() + 1.0) * column.idf, 0.0)
+    length = (weights * weights).sum(1).op("Sqrt")
+    return weights / (length > 0.0).where(length, 1.0)
 
 
 def _vector(column: VectorColumn, cells: Value) -> list[Value]:

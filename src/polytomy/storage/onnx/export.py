@@ -10,7 +10,7 @@ from onnx import helper
 from polytomy.arrays import Labels
 from polytomy.errors import InputError
 from polytomy.models.decision import decision_rule
-from polytomy.storage.onnx.graph import BOOL, DOUBLE, INT64, Graph, Value
+from polytomy.storage.onnx.graph import BOOL, DOUBLE, FLOAT, INT64, Graph, Value
 from polytomy.storage.onnx.models import answer
 from polytomy.storage.saved import SavedModel
 from polytomy.version import __version__
@@ -20,10 +20,11 @@ _IR_VERSION = 8
 _OUTPUTS = ("label", "probabilities", "votes", "set")
 
 
-def onnx_model(saved: SavedModel) -> onnx.ModelProto:
+def onnx_model(saved: SavedModel, *, float32: bool = False) -> onnx.ModelProto:
     """The graph of ``saved``. See docs/export.md for its inputs and outputs."""
     labels, label_type = _labels(saved.fitted.classes)
-    inputs, graph, X = _inputs(saved)
+    real = FLOAT if float32 else DOUBLE
+    inputs, graph, X = _inputs(saved, real)
     found = answer(saved.fitted.model, X)
     table: list[Any] = ["n", len(labels)]
     label = graph.value(labels).take(found.ranking.argmax(), axis=0)
@@ -32,7 +33,7 @@ def onnx_model(saved: SavedModel) -> onnx.ModelProto:
     proba = found.log_proba and refused.where(np.nan, found.log_proba.exp())
     results = {
         "label": (label, label_type, ["n"]),
-        "probabilities": (proba, DOUBLE, table),
+        "probabilities": (proba.cast(real) if proba and float32 else proba, real, table),
         "votes": (found.votes and refused.where(-1, found.votes), INT64, table),
         "set": (found.sets and found.sets & ~refused, BOOL, table),
         "abstain": (found.abstains and (found.abstains | refused).take(0, axis=1), BOOL, ["n"]),
@@ -55,20 +56,24 @@ def onnx_model(saved: SavedModel) -> onnx.ModelProto:
         "classes": labels.tolist(),
         "feature_names": saved.fitted.feature_names,
     }
-    if saved.encoding is not None:
-        from polytomy.preprocessing.numerals import TRUTH
+    if saved.encoding is not None and saved.scaler is None:
+        from polytomy.storage.onnx import columns
 
-        facts |= {"columns": saved.encoding.needed, "yes_no": TRUTH}
+        facts |= columns.metadata(saved.encoding)
     helper.set_model_props(model, {k: json.dumps(v) for k, v in facts.items() if v is not None})
     return model
 
 
-def _inputs(saved: SavedModel) -> tuple[list[onnx.ValueInfoProto], Graph, Value]:
+def _inputs(saved: SavedModel, real: int) -> tuple[list[onnx.ValueInfoProto], Graph, Value]:
     """The graph's inputs, the graph, and the features in it."""
-    if saved.encoding is None:
+    if saved.encoding is None or saved.scaler is not None:
         graph = Graph("t")
         shape: list[Any] = ["n", saved.fitted.model.n_features]
-        return [helper.make_tensor_value_info("X", DOUBLE, shape)], graph, Value(graph, "X")
+        X = Value(graph, "X") if real == DOUBLE else Value(graph, "X").cast()
+        if saved.encoding is not None:
+            means, scales = np.array([(c.mean, c.scale) for c in saved.encoding.numbers]).T
+            X = (X - means) / scales
+        return [helper.make_tensor_value_info("X", real, shape)], graph, X
     from polytomy.storage.onnx import columns
 
     columns.check_exportable(saved.encoding)
@@ -79,8 +84,9 @@ def _inputs(saved: SavedModel) -> tuple[list[onnx.ValueInfoProto], Graph, Value]
     while any(name.startswith(prefix) for name in names):
         prefix += "_"
     graph = Graph(prefix)
-    inputs = list(map(columns.column_input, saved.encoding.used, names))
-    return inputs, graph, columns.features(saved.encoding, [Value(graph, name) for name in names])
+    pairs = zip(saved.encoding.used, names, strict=True)
+    inputs = [columns.column_input(column, name, real) for column, name in pairs]
+    return inputs, graph, columns.features(saved.encoding, [Value(graph, n) for n in names], real)
 
 
 def _unused(name: str, columns: tuple[str, ...], outputs: tuple[str, ...]) -> str:

@@ -12,6 +12,7 @@ from onnx import helper, numpy_helper
 from polytomy.errors import InputError
 
 DOUBLE, INT64, BOOL = onnx.TensorProto.DOUBLE, onnx.TensorProto.INT64, onnx.TensorProto.BOOL
+FLOAT, STRING = onnx.TensorProto.FLOAT, onnx.TensorProto.STRING
 
 # Protocol buffers end at 2 GiB, and the nodes need a little of that.
 _MOST_BYTES = onnx.checker.MAXIMUM_PROTOBUF - 2**25
@@ -153,6 +154,9 @@ class Value:
 
     def log(self) -> "Value":
         return self.op("Log")
+
+    def floor(self) -> "Value":
+        return self.op("Floor")
 
     def clip(self, low: float, high: float) -> "Value":
         return self.op("Clip", low, high)

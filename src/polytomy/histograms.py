@@ -1,0 +1,98 @@
+"""Histograms of training rows: the reference that new rows are compared with, to find drift."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from polytomy.arrays import Features, Floats, Ints
+
+_SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_VALUES = 2000, 100, 2**20
+_QUANTILES = np.arange(10) / 10
+# The same number may come back as float32, or as text of fewer digits.
+_ROUNDING = 1e-6
+
+FEATURES_OF_A_BLOCK = 32
+"""How many of a vector's dimensions, or of a sparse block's features, are watched."""
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    """Counts of M measures. Bin b holds the values above edge b - 1 and up to edge b.
+
+    After the bin above the last edge comes one for missing values. ``features`` says which of a
+    block's features were measured.
+    """
+
+    edges: Floats  # (M, E)
+    counts: Ints  # (M, E + 2)
+    features: Ints | None = None
+
+    def __post_init__(self) -> None:
+        measures, edges = self.edges.shape
+        if self.counts.shape != (measures, edges + 2) or (self.counts < 0).any():
+            raise ValueError("The counts of a histogram do not match its edges.")
+
+    @classmethod
+    def of(
+        cls, values: Floats, edges: Floats | None = None, features: Ints | None = None
+    ) -> "Histograms":
+        """Of ``values`` (n, M), with NaN for missing. The default edges are their deciles."""
+        edges = np.array([_deciles(column) for column in values.T]) if edges is None else edges
+        return cls(edges, _counted(values, edges).astype(np.int32), features)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts[0].sum())
+
+    def count(self, values: Floats) -> Ints:
+        """How many of other ``values`` fall in each bin."""
+        return _counted(values, self.edges)
+
+
+def sample_size(n_rows: int, row_values: float) -> int:
+    """How many rows to summarise, when each holds ``row_values`` numbers."""
+    return int(min(n_rows, _SAMPLE_ROWS, max(_FEWEST_ROWS, _SAMPLE_VALUES // max(1, row_values))))
+
+
+def sample_positions(n_rows: int, row_values: float) -> Ints:
+    """Those rows, in order. Evenly spaced ones would misrepresent a file whose rows alternate."""
+    if (size := sample_size(n_rows, row_values)) == n_rows:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False, shuffle=False))
+
+
+def evenly_spaced(width: int, most: int) -> Ints:
+    return np.linspace(0, width - 1, min(width, most)).round().astype(np.int64)
+
+
+def commonest_features(X: Features) -> Ints:
+    """The features of a CSR matrix that most rows have."""
+    features, rows = np.unique(X.indices, return_counts=True)
+    return np.sort(features[np.argsort(-rows, kind="stable")[:FEATURES_OF_A_BLOCK]])
+
+
+def sparse_measures(X: Features, features: Ints | None) -> Floats:
+    """How many values each row of a CSR matrix has, and then those of ``features``."""
+    return np.column_stack([(X != 0).sum(axis=1), X[:, features].toarray()]).astype(np.float64)
+
+
+def _deciles(values: Floats) -> Floats:
+    """An edge on each side of the range, and one between each decile and the next value."""
+    rising = np.sort(values[np.isfinite(values)]).astype(np.float64)
+    if not len(rising):
+        return np.zeros(len(_QUANTILES) + 2)
+    deciles = rising[(_QUANTILES * len(rising)).astype(int)]
+    following = rising[np.minimum(rising.searchsorted(deciles, "right"), len(rising) - 1)]
+    margin = _ROUNDING * max(-rising[0], rising[-1])
+    with np.errstate(over="ignore"):
+        low, high = np.nextafter(rising[0] - margin, -np.inf), rising[-1] + margin
+    between = np.where(following > deciles, deciles / 2 + following / 2, high)
+    return np.concatenate([[low], between, [high]])
+
+
+def _counted(values: Floats, edges: Floats) -> Ints:
+    bins = edges.shape[1] + 2
+    counts = np.empty((len(edges), bins), np.int64)
+    for at, column in enumerate(values.T):  # NaN sorts after infinity
+        counts[at] = np.bincount(np.append(edges[at], np.inf).searchsorted(column), minlength=bins)
+    return counts
