@@ -16,6 +16,7 @@ from benchmarks.results import publish
 COMMANDS = {
     "binary-search": "find the best peer setting under ovo and ovr (rewrites a JSON file)",
     "calibration": "what calibration gains, and the coverage of prediction sets",
+    "decisions": "costs, abstention and adaptive sets; the error and time of explanations",
     "compare": "the time that polytomy compare takes on all of letter",
     "choosing": "accuracy and log loss of each strategy, as pt.compare finds them",
     "many-classes": "one-vs-one with 1,000 and 1,623 classes: time, peak memory, saved size",

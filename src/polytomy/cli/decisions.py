@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
+from polytomy.cli.console import print_notices
 from polytomy.cli.options import option
 from polytomy.errors import InputError
 
@@ -36,14 +37,18 @@ def read_costs(path: Path) -> "LabelledCosts":
     from polytomy.io.names import quote
     from polytomy.io.options import ReadOptions
     from polytomy.io.reading import read
-    from polytomy.preprocessing.cost_table import from_rows
+    from polytomy.preprocessing.cost_table import LAYOUT, from_rows
     from polytomy.preprocessing.numerals import Numerals, common_mark
 
     try:
         table = read(path)
     except InputError:  # classes that are numbers make a header that looks like data
         table = read(path, ReadOptions(header=1))
+    print_notices(table.notices)
     labels, *columns = table.frame
+    if labels.null_count():
+        blank = table.place(labels.is_null().arg_true()[0])
+        raise InputError(f"{table.name}: the first column names no class on {blank}. {LAYOUT}")
     numerals = {cells.name: Numerals(cells, None, truth=False) for cells in columns}
     mark, costs = common_mark(numerals, {}), []
     for name, cells in numerals.items():
@@ -52,8 +57,8 @@ def read_costs(path: Path) -> "LabelledCosts":
         if len(unread := (values.is_null() & cells.cells.is_not_null()).arg_true()):
             raise InputError(
                 f"{table.name}: the cost {quote(cells.cells[unread[0]])} in column {quote(name)} "
-                f"on {table.place(unread[0])} is not a finite number."
+                f"on {table.place(unread[0])} is not a finite number. {LAYOUT}"
             )
         costs.append(values.to_list())
     rows = [[column[row] for column in costs] for row in range(table.n_rows)]
-    return from_rows(as_text(labels).fill_null("").to_list(), list(numerals), rows)
+    return from_rows(as_text(labels).to_list(), list(numerals), rows)

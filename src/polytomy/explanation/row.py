@@ -56,7 +56,11 @@ class RowReasons:
         rows += [("The average row", "", self.base), ("Total", "", self.log_odds)]
         lines = [(name, cell, f"{value:+.3f}") for name, cell, value in rows]
         table = format_table(("Reason", "Value", "Log-odds"), lines, "<<>")
-        return f"{printable(self._title)}\n\n{table}"
+        sections = [printable(self._title), table]
+        if self.log_odds < 0:
+            why = f"{self.rival} is likelier, but the costs or the votes favour {self.prediction}."
+            sections.append(printable(why))
+        return "\n\n".join(sections)
 
     def plot(self, top: int) -> "Drawing":
         from polytomy.report.bars import bar_chart

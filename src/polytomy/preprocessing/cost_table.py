@@ -13,7 +13,7 @@ from polytomy.preprocessing.target import class_indices
 
 LabelledCosts: TypeAlias = dict[Any, dict[Any, Any]]
 
-_LAYOUT = "Give a row for each true class, and a column for each predicted class."
+LAYOUT = "Give a row for each true class, named first, and a column for each predicted class."
 
 
 def cost_matrix(costs: Any, classes: Labels) -> Floats:
@@ -63,9 +63,9 @@ def _unlabelled(costs: Any, classes: Labels) -> Floats:
     try:
         matrix = np.array(to_numpy(costs), dtype=np.float64)
     except (TypeError, ValueError):
-        raise InputError(f"{wanted}; a dict of dicts; or a data frame. {_LAYOUT}") from None
+        raise InputError(f"{wanted}; a dict of dicts; or a data frame. {LAYOUT}") from None
     if matrix.shape != (size, size):
-        raise InputError(f"{wanted} in that order, but their shape is {matrix.shape}. {_LAYOUT}")
+        raise InputError(f"{wanted} in that order, but their shape is {matrix.shape}.")
     return matrix
 
 
@@ -80,7 +80,7 @@ def _from_labels(table: LabelledCosts, classes: Labels) -> Floats:
     if faults:
         raise InputError(
             f"The costs {', and '.join(faults)}. The classes are {listing(classes.tolist(), 20)}. "
-            f"{_LAYOUT}"
+            f"{LAYOUT}"
         )
     for places in (rows, columns):
         counts = Counter(places.values())
@@ -102,7 +102,7 @@ def _places(labels: list[Any], classes: Labels) -> dict[Any, int]:
 
 def _refuse_repeats(labels: list[Any]) -> None:
     if labels:
-        raise InputError(f"The costs name a class twice: {listing(labels)}. {_LAYOUT}")
+        raise InputError(f"The costs name a class twice: {listing(labels)}. {LAYOUT}")
 
 
 def _number(cost: Any) -> float:
