@@ -72,7 +72,9 @@ def _costs(folder: Path) -> Table:
 
 def _sets(folder: Path) -> Table:
     """The test rows are halved at random 20 times: one half sets the threshold."""
-    table = Table("Sets for a coverage of 0.95, with cv='prefit'; hard rows are the least sure tenth")
+    table = Table(
+        "Sets for a coverage of 0.95, with cv='prefit'; hard rows are the least sure tenth"
+    )
     for name, C in (("letter-standardised", 10.0), ("news20", 100.0)):
         case, random = data.load(name, folder), np.random.default_rng(0)
         model = pt.SoftmaxClassifier(C=C).fit(case.X, case.y)
@@ -115,7 +117,9 @@ def _shapley(folder: Path) -> Table:
                 exact[at, j] = shares @ (worth[member] - worth[~member])
         error = np.abs(why.contributions - exact).sum() / np.abs(exact).sum()
         same = np.abs(why.contributions).argmax(axis=1) == np.abs(exact).argmax(axis=1)
-        table.add({"model": title, "error": f"{error:.1%}", "same top column": f"{same.mean():.0%}"})
+        table.add(
+            {"model": title, "error": f"{error:.1%}", "same top column": f"{same.mean():.0%}"}
+        )
     return table
 
 
@@ -133,7 +137,10 @@ def _time(folder: Path) -> Table:
             rows = rows[:100] if (name, title) == ("banking77", "OvO") else rows
             predict = _quickest(model.predict_proba, rows)
             explain = _quickest(lambda rows, model=model: pt.explain(model, rows), rows)
-            figures = {"ms": f"{1000 * explain / len(rows):.3g}", "times": f"{explain / predict:.0f}"}
+            figures = {
+                "ms": f"{1000 * explain / len(rows):.3g}",
+                "times": f"{explain / predict:.0f}",
+            }
             table.add({"set": name, "model": title} | figures)
     return table
 
