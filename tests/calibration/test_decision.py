@@ -40,6 +40,7 @@ def cheapest(proba):
         pt.SoftmaxClassifier(),
         pt.OvRClassifier(),
         pt.OvOClassifier(),
+        pt.OrdinalClassifier(order=NAMES),
         pt.OvOClassifier(GaussianNB()),
         pt.CalibratedClassifier(pt.OvOClassifier(rule="vote"), "platt", cv=2),
         GaussianNB(),

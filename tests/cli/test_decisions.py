@@ -141,6 +141,7 @@ def test_text_with_no_known_word_is_flagged(polytomy, fitted, messages, tmp_path
         assert "no word that the model knows: 'remboursement svp' (1 row), first on line 3" in err
     with pytest.warns(pt.DataWarning, match="no word that the model knows"):
         pt.load(model).predict(pt.read_table(new))
+    assert pt.load(model)[0].no_known_word(pt.read_table(new)).tolist() == [False, True, True]
 
 
 @pytest.mark.parametrize(

@@ -233,3 +233,15 @@ def test_weights_beyond_two_gigabytes_are_refused_before_they_are_made():
     model._fitted = replace(model._fitted, model=replace(model._fitted.model, margins=margins))
     with pytest.raises(pt.InputError, match=r"14\.9 GiB"):
         pt.to_onnx(model)
+
+
+def test_a_decision_flags_text_with_no_known_word():
+    texts, y = (
+        pd.DataFrame({"abstain": ["card lost", "late fee", "lost card", "fee"]}),
+        [0, 1, 0, 1],
+    )
+    decider = pt.DecisionClassifier(min_confidence=0.55)
+    model = make_pipeline(pt.TableEncoder(text=["abstain"]), decider).fit(texts, y)
+    words = np.array([["card", "lost"], ["carte", "perdue"], ["", ""]], dtype=object)
+    found = outputs(session(model), {"abstain_": words})
+    assert found["no_known_word"].tolist() == found["abstain"].tolist() == [False, True, True]

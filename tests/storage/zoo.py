@@ -12,6 +12,7 @@ from polytomy.models.conformal import ConformalModel, SetRule
 from polytomy.models.decision import DecisionModel, DecisionRule
 from polytomy.models.layers import layers, only_votes
 from polytomy.models.linear import LinearModel
+from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import OneVsOneModel, PairPlatt
 from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
 
@@ -96,6 +97,9 @@ def _models():
             ConformalModel(linear(3), np.full(3, 0.1), 0.9, SetRule("raps", 0.01)),
             DecisionRule(1 - np.eye(3) + np.tri(3, k=-1), 0.7),
         ),
+        "ordinal": OrdinalModel(draw(WIDTH), np.array([-1.0, 0.2, 2.0]), np.array([2, 0, 3, 1])),
+        "ordinal-binary": OrdinalModel(draw(WIDTH), draw(1), np.array([1, 0])),
+        "ordinal-absent": OrdinalModel(draw(WIDTH), np.arange(3.0), np.arange(4)).widened(gap),
     }
 
 
@@ -110,6 +114,8 @@ def _unfitted(model):
         return pt.ConformalClassifier(_unfitted(model.base))
     if isinstance(model, CalibratedModel):
         return pt.CalibratedClassifier(_unfitted(model.base))
+    if isinstance(model, OrdinalModel):
+        return pt.OrdinalClassifier()
     if isinstance(model, OneVsOneModel):
         return pt.OvOClassifier(rule=model.rule, coupling=model.coupling, ties=model.ties)
     return pt.SoftmaxClassifier() if model.link == "softmax" else pt.OvRClassifier()

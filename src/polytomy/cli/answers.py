@@ -11,7 +11,7 @@ from polytomy.cli.scoring import Decision, Scorer
 from polytomy.errors import InputError
 from polytomy.io.names import quote
 from polytomy.io.table import Table
-from polytomy.models.decision import decision_rule
+from polytomy.models.decision import DecisionModel, decision_rule
 from polytomy.models.layers import layers
 from polytomy.pairwise.votes import Diagnosis
 from polytomy.preprocessing.unknown_text import without_known_words
@@ -46,11 +46,7 @@ class Answers:
         kept = [table.frame[name] for name in names]
         for rows, X in self._scorer.blocks(table, aside=names):
             columns = self._columns(X, self._scorer.decide(X, table, rows))
-            if (
-                self._reasons
-                or self._rule.costs is not None
-                or self._rule.min_confidence is not None
-            ):
+            if self._reasons or isinstance(self._scorer.model, DecisionModel):
                 columns |= self._unknown_text(X)
             for column in kept:
                 if column.name in columns:
@@ -102,8 +98,7 @@ class Answers:
         return columns
 
     def _unknown_text(self, X: Features) -> dict[str, pl.Series]:
-        encoding = self._scorer.saved.encoding
-        found = None if encoding is None else without_known_words(encoding, X)
+        found = without_known_words(self._scorer.saved.encoding, X)
         return {} if found is None else {"no_known_word": pl.Series(found)}
 
     def _best(self, values: Array, ranking: Floats, top: int) -> dict[str, pl.Series]:

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from polytomy.arrays import Features, Labels, is_sparse
+from polytomy.arrays import Bools, Features, Labels, is_sparse
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators.arguments import check_flags
 from polytomy.estimators.validation import row_weights
@@ -28,6 +28,7 @@ from polytomy.preprocessing.forks import check_polars_answers
 from polytomy.preprocessing.learning import Overrides, learn_encoding
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.records import FEW_ROWS, Record, transform_records
+from polytomy.preprocessing.unknown_text import without_known_words
 from polytomy.preprocessing.vector_column import VectorColumn
 
 
@@ -151,6 +152,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         for message in log.messages():
             warnings.warn(message, DataWarning, stacklevel=3)
         return features
+
+    def no_known_word(self, X: Any) -> Bools:
+        """Booleans of shape (n,): whether a row has no known word in any column of text.
+
+        Without such a column they are all False.
+        """
+        check_is_fitted(self)
+        features = self.encoding_.transform(self._new_rows(self._named_texts(X)))
+        found = without_known_words(self.encoding_, features)
+        return np.zeros(features.shape[0], dtype=bool) if found is None else found
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
         """The name of each feature, such as ``age``, ``age is missing`` or ``city=Seoul``."""

@@ -4,17 +4,20 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polytomy.arrays import Bools, Features, like, to_numpy
+from polytomy.arrays import Bools, Features, Floats, like, to_numpy
 
 if TYPE_CHECKING:
     from polytomy.preprocessing.encoding import Encoding
 
 
-def without_known_words(encoding: "Encoding", X: Features) -> Bools | None:
+def term_marks(encoding: "Encoding | None") -> Floats | None:
+    """1 for each feature that is a term of text and 0 for the rest; None if there is no text."""
+    used = () if encoding is None else encoding.used
+    kinds = [float(column.kind == "text") for column in used]
+    return np.repeat(kinds, [column.n_features for column in used]) if any(kinds) else None
+
+
+def without_known_words(encoding: "Encoding | None", X: Features) -> Bools | None:
     """For the features ``X``, whether no column of text has a known word; None if there is none."""
-    kinds = [column.kind == "text" for column in encoding.used]
-    if not any(kinds):
-        return None
-    is_term = np.repeat(kinds, [column.n_features for column in encoding.used]).astype(np.float64)
-    unknown: Bools = to_numpy(X @ like(is_term, X)) == 0  # TF-IDF is positive
-    return unknown
+    marks = term_marks(encoding)
+    return None if marks is None else to_numpy(X @ like(marks, X)) == 0  # TF-IDF is positive

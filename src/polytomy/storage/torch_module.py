@@ -16,6 +16,7 @@ from polytomy.models.conformal import ConformalModel
 from polytomy.models.decision import DecisionModel, decision_rule, set_model
 from polytomy.models.layers import layers, only_votes
 from polytomy.models.linear import LinearModel
+from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import OneVsOneModel
 from polytomy.models.pairwise_margins import PairSpan
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
@@ -53,7 +54,7 @@ class Classifier(nn.Module):
         self._rule, conformal = decision_rule(saved.fitted.model), set_model(saved.fitted.model)
         self._sets = None if conformal is None else (conformal.set_rule, conformal.thresholds)
         weights = self.head.state_dict().values()
-        self._largest = max(float(values.abs().max()) for values in weights)
+        self._largest = max(float(values.abs().max()) for values in weights if values.numel())
 
     def forward(self, X: Tensor) -> Tensor:
         return self._like(X, self._log_proba(X).exp())
@@ -106,6 +107,8 @@ def _head(model: Any) -> nn.Module:
         return _head(model.base)
     if isinstance(model, CalibratedModel):
         return _Calibrated(model)
+    if isinstance(model, OrdinalModel):
+        return _Ordinal(model)
     return _Linear(model) if isinstance(model, LinearModel) else _OneVsOne(model)
 
 
@@ -146,6 +149,27 @@ class _Linear(nn.Module):
             return _binary(scores)
         logits = scores if self.link == "softmax" else nn.functional.logsigmoid(scores)
         return _widened(logits.log_softmax(dim=1), self.present)
+
+
+class _Ordinal(nn.Module):
+    """The gaps between thresholds are kept as logarithms, so that training keeps them in order."""
+
+    places: Tensor
+
+    def __init__(self, model: OrdinalModel) -> None:
+        super().__init__()
+        self.present = model.ranks >= 0
+        self.latent = _Affine(model.coef[None], -model.thresholds[:1])
+        self.log_gaps = nn.Parameter(_tensor(np.log(np.diff(model.thresholds))))
+        places = torch.from_numpy(model.ranks[self.present].astype(np.int64))
+        self.register_buffer("places", places, persistent=False)
+
+    def forward(self, X: Tensor) -> Tensor:
+        gaps, pad = self.log_gaps.to(X.dtype).exp(), nn.functional.pad
+        margins = pad(gaps.cumsum(0), (1, 0)) - self.latent(X)
+        below, above = (nn.functional.logsigmoid(side) for side in (margins, -margins))
+        by_rank = pad(below, (0, 1)) + pad(above, (1, 0)) + pad((-(-gaps).expm1()).log(), (1, 1))
+        return _widened(by_rank[:, self.places], self.present)
 
 
 class _Span(nn.Module):

@@ -7,9 +7,10 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from polytomy.arrays import Labels
+from polytomy.arrays import Floats, Labels
 from polytomy.errors import InputError
-from polytomy.models.decision import decision_rule
+from polytomy.models.decision import DecisionModel, decision_rule
+from polytomy.preprocessing.unknown_text import term_marks
 from polytomy.storage.onnx.graph import BOOL, DOUBLE, FLOAT, INT64, Graph, Value
 from polytomy.storage.onnx.models import answer
 from polytomy.storage.saved import SavedModel
@@ -38,6 +39,8 @@ def onnx_model(saved: SavedModel, *, float32: bool = False) -> onnx.ModelProto:
         "set": (found.sets and found.sets & ~refused, BOOL, table),
         "abstain": (found.abstains and (found.abstains | refused).take(0, axis=1), BOOL, ["n"]),
     }
+    if (marks := _term_marks(saved)) is not None:
+        results["no_known_word"] = ((X @ marks[:, None]).equals(0.0).take(0, axis=1), BOOL, ["n"])
     outputs = []
     for name, (value, kind, shape) in results.items():
         if value is not None:
@@ -79,6 +82,7 @@ def _inputs(saved: SavedModel, real: int) -> tuple[list[onnx.ValueInfoProto], Gr
     columns.check_exportable(saved.encoding)
     abstains = decision_rule(saved.fitted.model).min_confidence is not None
     outputs = (*_OUTPUTS, *["abstain"] * abstains)
+    outputs += ("no_known_word",) * (_term_marks(saved) is not None)
     names = [_unused(name, saved.encoding.needed, outputs) for name in saved.encoding.needed]
     prefix = "_t"
     while any(name.startswith(prefix) for name in names):
@@ -87,6 +91,11 @@ def _inputs(saved: SavedModel, real: int) -> tuple[list[onnx.ValueInfoProto], Gr
     pairs = zip(saved.encoding.used, names, strict=True)
     inputs = [columns.column_input(column, name, real) for column, name in pairs]
     return inputs, graph, columns.features(saved.encoding, [Value(graph, n) for n in names], real)
+
+
+def _term_marks(saved: SavedModel) -> Floats | None:
+    """Which features are text, if the model decides and so flags text with no known word."""
+    return term_marks(saved.encoding) if isinstance(saved.fitted.model, DecisionModel) else None
 
 
 def _unused(name: str, columns: tuple[str, ...], outputs: tuple[str, ...]) -> str:

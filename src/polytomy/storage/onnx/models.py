@@ -8,10 +8,12 @@ import numpy as np
 
 from polytomy.arrays import Floats, is_sparse
 from polytomy.errors import InputError
+from polytomy.models.base import Model
 from polytomy.models.calibrated import TIE_BREAK, CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.conformal import ConformalModel
 from polytomy.models.decision import DecisionModel
 from polytomy.models.linear import LinearModel
+from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel
 from polytomy.models.pairwise_margins import PairSpan
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
@@ -37,6 +39,8 @@ def answer(model: Any, X: Value) -> Answer:
     """The nodes that compute ``model`` on features (n, p)."""
     if isinstance(model, LinearModel):
         return _linear(model, X)
+    if isinstance(model, OrdinalModel):
+        return _ordinal(model, X)
     if isinstance(model, OneVsOneModel):
         return _one_vs_one(model, X)
     base = answer(model.base, X)
@@ -58,6 +62,21 @@ def _linear(model: LinearModel, X: Value) -> Answer:
     top = log_proba.max(1)  # sigmoids that round to 1 must not tie with the best
     log_proba = scores.equals(scores.max(1)).where(top, log_proba.op("Min", top - 4e-15))
     return Answer(scores, scores, log_proba)
+
+
+def _ordinal(model: OrdinalModel, X: Value) -> Answer:
+    latent, (upper, lower, offsets) = X @ model.coef[:, None], model.by_class()
+    return _of_logs(
+        (upper - latent).log_sigmoid() + (latent - lower).log_sigmoid() + offsets, model
+    )
+
+
+def _of_logs(log_proba: Value, model: Model) -> Answer:
+    """For a model whose scores are its log-probabilities, or the difference of two."""
+    scores = log_proba
+    if model.n_classes == 2:
+        scores = (log_proba.take([1], axis=1) - log_proba.take([0], axis=1)) * [-1.0, 1.0]
+    return Answer(log_proba, scores, log_proba)
 
 
 def _affine(X: Value, coef: Floats, intercept: Floats) -> Value:
@@ -163,11 +182,7 @@ def _calibrated(model: CalibratedModel, base: Answer) -> Answer:
             logits = (margins * calibrator.slope + calibrator.offset).log_sigmoid()
         else:
             logits = _isotonic(calibrator, margins).log() + TIE_BREAK * evidence.softmax()
-    log_proba = evidence.equals(-np.inf).where(evidence, logits).log_softmax()
-    scores = log_proba
-    if K == 2:
-        scores = (log_proba.take([1], axis=1) - log_proba.take([0], axis=1)) * [-1.0, 1.0]
-    return Answer(log_proba, scores, log_proba)
+    return _of_logs(evidence.equals(-np.inf).where(evidence, logits).log_softmax(), model)
 
 
 def _log_odds(log_proba: Value, n_classes: int) -> Value:
