@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from polytomy.estimators.table_encoder import TableEncoder
     from polytomy.evaluation.evaluate import evaluate
     from polytomy.inference.mlogit import mlogit
+    from polytomy.inference.ologit import ologit
     from polytomy.pairwise.coupling import couple
     from polytomy.preprocessing.read_table import read_table
 
@@ -57,6 +58,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "load": "estimators.persistence",
     "mlogit": "inference.mlogit",
+    "ologit": "inference.ologit",
     "plan": "comparison.plan",
     "read_table": "preprocessing.read_table",
     "save": "estimators.persistence",
@@ -85,6 +87,7 @@ __all__ = [
     "explain",
     "load",
     "mlogit",
+    "ologit",
     "plan",
     "read_table",
     "save",

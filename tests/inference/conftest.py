@@ -35,3 +35,11 @@ def survey(_survey):
 @pytest.fixture(scope="session")
 def fitted(_survey):
     return pt.mlogit("y ~ x + age + group", _survey)
+
+
+@pytest.fixture
+def rated(survey):
+    """The same rows, with four ordered classes from 0 to 3."""
+    latent = survey.x + 0.03 * (survey.age - 45) + 0.7 * (survey.group == "g2")
+    noise = np.random.default_rng(7).logistic(size=len(survey))
+    return survey.assign(y=np.digitize(latent + noise, [-1, 0.2, 1.5]))

@@ -28,6 +28,7 @@ COMMANDS = (
     "compare",
     "plan",
     "mlogit",
+    "ologit",
     "compile",
 )
 

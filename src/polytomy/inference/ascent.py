@@ -1,7 +1,8 @@
 """Newton's method with the exact information, within a subspace.
 
-The classifiers' solver brings a fit near its maximum. This serves what that has no use for: the
-last digits, the limit under separation, and Firth's penalty, which is not convex.
+The classifiers' solver brings a multinomial fit near its maximum. This serves for the last digits,
+the limit under separation, and Firth's penalty, which is not convex; and for the whole of an
+ordinal fit, whose information is cheap.
 """
 
 from dataclasses import replace
@@ -44,28 +45,38 @@ def inverse_within(information: Floats, free: Floats | None) -> Floats | None:
 
 
 def ascend(point: Point, free: Floats | None = None, memory: int = 0) -> tuple[Point, Floats]:
-    """The maximum in the span of ``free``, and the inverse information there.
+    """The maximum in the span of ``free``, and the inverse information there."""
+    point, inverse, step = climb(point, free, memory)
+    if inverse is None:
+        raise InputError(_TOO_FLAT)
+    return point if step is None else replace(point, theta=point.theta + step), inverse
 
-    Where the information is not the exact curvature, as under a penalty, the last ``memory``
-    steps correct it as in BFGS.
+
+def climb(
+    point: Point, free: Floats | None = None, memory: int = 0, enough: float = -np.inf
+) -> tuple[Point, Floats | None, Floats | None]:
+    """The last point; its inverse information, if it is a maximum; and any tiny step that is left.
+
+    It gives up once the shortfall is below ``enough``. Where the information is not the exact
+    curvature, as under a penalty, the last ``memory`` steps correct it as in BFGS.
     """
     secants: list[tuple[Floats, Floats]] = []
     for _ in range(_MAX_STEPS):
-        if (inverse := inverse_within(point.information, free)) is None:
+        if point.shortfall < enough or (inverse := inverse_within(point.information, free)) is None:
             break
         step = inverse @ point.gradient
         if np.linalg.norm(step) <= _SETTLED * max(1.0, float(np.linalg.norm(point.theta))):
-            return replace(point, theta=point.theta + step), inverse
+            return point, inverse, step
         corrected = inverse_within(_bfgs(point.information, secants), free) if secants else None
         line = _Line(point, step if corrected is None else corrected @ point.gradient)
         if not line_search(line)[0][0]:
             if -line.slope[0] > _ROUGHEST * point.shortfall:
                 break
-            return point, inverse
+            return point, inverse, None
         secant = line.end.theta - point.theta, point.gradient - line.end.gradient
         usable = memory and secant[0] @ secant[1] > 0
         point, secants = line.end, [*secants, secant][-memory:] if usable else []
-    raise InputError(_TOO_FLAT)
+    return point, None, None
 
 
 def _bfgs(hessian: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:

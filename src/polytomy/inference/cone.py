@@ -1,10 +1,11 @@
 """Linear programs over the directions that lower no margin.
 
-There is a constraint for every row and class, but few of them bind. Each program starts with
+There is a constraint for every pair, but few of them bind. Each program starts with
 none and adds the most violated until its answer satisfies them all.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,10 @@ class Cone:
                 u, possible = fewer, middle
         return self.axes @ u
 
+    @cached_property
+    def _by_class(self) -> Floats:
+        return self.likelihood.by_class(self.axes).reshape(-1, self.axes.shape[1])
+
     def _margins(self, u: Floats) -> Floats:
         return self.likelihood.margins(self.axes @ u)
 
@@ -78,7 +83,7 @@ class Cone:
         """Within a box, raise the sum of these margins as far as possible and lower none."""
         signs = -pairs.astype(np.float64)
         signs[np.arange(len(signs)), self.likelihood.codes] = pairs.sum(axis=1)
-        gain = (signs[:, 1:].T @ self.likelihood.Z).ravel() @ self.axes
+        gain = (signs.T @ self.likelihood.Z).ravel() @ self._by_class
         if np.abs(gain).sum() <= _POSITIVE:
             return np.zeros_like(gain)
         u = self._solve(-gain / np.abs(gain).max(), np.empty((0, len(gain))), (-1, 1), pairs, 0.0)
@@ -115,10 +120,10 @@ class Cone:
     def _constraints(self, places: Ints) -> Floats:
         """The margins of these pairs as linear functions of u."""
         rows, classes = np.divmod(places, self.likelihood.n_classes)
-        unit = np.eye(self.likelihood.n_classes)[:, 1:]
+        unit = np.eye(self.likelihood.n_classes)
         signs = unit[self.likelihood.codes[rows]] - unit[classes]
         products = signs[:, :, None] * self.likelihood.Z[rows, None, :]
-        return np.asarray(products.reshape(len(rows), -1) @ self.axes)
+        return np.asarray(products.reshape(len(rows), -1) @ self._by_class)
 
 
 def _spread_worst(places: Ints, margins: Floats, count: int) -> Ints:

@@ -8,7 +8,7 @@ from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories
 from polytomy.inference.data.sample import Sample
 from polytomy.inference.data.survey import Survey
-from polytomy.inference.likelihood import Point, row_blocks
+from polytomy.inference.likelihood import Likelihood, Point, row_blocks
 
 
 def sandwich(point: Point, inverse: Floats, sample: Sample, kind: str) -> Floats:
@@ -42,7 +42,7 @@ def _squares(point: Point, scale: Floats, groups: Categories | None) -> Floats:
     scores = point.residuals * scale[:, None]
     if groups is None:
         return point.likelihood.outer_products(scores)
-    return _cluster_products(point.likelihood.Z, scores, groups)
+    return _cluster_products(point.likelihood, scores, groups)
 
 
 def _small_sample_factor(kind: str, n: int, units: int, k: int) -> float:
@@ -57,13 +57,14 @@ def _small_sample_factor(kind: str, n: int, units: int, k: int) -> float:
     return units / (units - 1) * (n - 1) / (n - k)
 
 
-def _cluster_products(Z: Floats, scores: Floats, clusters: Categories) -> Floats:
+def _cluster_products(likelihood: Likelihood, scores: Floats, clusters: Categories) -> Floats:
+    Z = likelihood.Z
     order = np.argsort(clusters.codes, kind="stable")
     starts = np.concatenate([[0], np.cumsum(np.bincount(clusters.codes))])
     shape, size = (len(clusters.levels), len(Z)), scores.shape[1] * Z.shape[1]
     summing = [csr_array((column[order], order, starts), shape) for column in scores.T]
-    total = np.zeros((size, size))
+    total = np.zeros((likelihood.size, likelihood.size))
     for block in row_blocks(0, shape[0], size):
-        sums = np.hstack([by_class[block] @ Z for by_class in summing])
+        sums = likelihood.on_theta(np.hstack([by_class[block] @ Z for by_class in summing]))
         total += sums.T @ sums
     return total

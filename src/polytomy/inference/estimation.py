@@ -2,15 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from polytomy.arrays import Bools, Floats
+from polytomy.errors import InputError, option
 from polytomy.inference.ascent import inverse_within
 from polytomy.inference.basis import Basis, orthonormalise
 from polytomy.inference.covariance import sandwich
+from polytomy.inference.cumulative import Cumulative
 from polytomy.inference.data.columns import among
 from polytomy.inference.data.sample import Sample
+from polytomy.inference.families import THRESHOLD, Family, Ordinal
 from polytomy.inference.firth import fit_firth
 from polytomy.inference.formulas.design import Design, plan_design
 from polytomy.inference.formulas.formula import Formula
@@ -26,11 +30,16 @@ _NEGLIGIBLE = 1e-7
 _NO_VARIANCE = 1e-12
 
 
+class CrossingError(InputError):
+    """Non-parallel slopes raise the likelihood without bound by making a probability negative."""
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """``theta`` and ``covariance`` are in the orthonormal basis."""
 
     formula: Formula
+    family: Family
     options: Options
     sample: Sample
     design: Design
@@ -43,6 +52,7 @@ class Estimates:
     loglik: float
     shortfall: float  # what was minimised: minus loglik, with Firth's penalty if there is one
     separation: Separation | None  # of the data, whichever method was used
+    crossed: int = 0  # observations with a negative probability, under non-parallel slopes
 
     @property
     def divergence(self) -> Separation | None:
@@ -56,6 +66,20 @@ class Estimates:
     @property
     def terms(self) -> list[str]:
         return [self.design.names[column] for column in self.basis.kept]
+
+    @cached_property
+    def coefficient_names(self) -> list[tuple[Any, str]]:
+        """Each coefficient's class or cut, and its term."""
+        names = self.family.names(self.design, self.basis, self.sample.outcome.levels)
+        terms = self.design.names
+        if isinstance(self.family, Ordinal):
+            terms = [THRESHOLD, *terms[1:]]
+        return [(label, terms[column]) for label, column in names]
+
+    def on_coefficients(self) -> Floats:
+        """The linear functions of theta that give them."""
+        functions = self.family.functions(self.design, self.basis, self.likelihood.n_classes)
+        return self.likelihood.on_theta(functions)
 
     def on_terms(self, contrasts: Floats) -> Floats:
         """The linear functions of theta that give each class contrast's coefficients."""
@@ -96,17 +120,40 @@ def limits(functions: Floats, separation: Separation) -> Floats:
     return np.where(moves, np.copysign(np.inf, drift), np.nan)
 
 
-def estimate(formula: Formula, sample: Sample, options: Options) -> Estimates:
+def estimate(formula: Formula, sample: Sample, options: Options, family: Family) -> Estimates:
     design = plan_design(formula, sample)
-    basis, Z = _orthonormal_design(design, sample)
-    n_classes = len(sample.outcome.levels)
-    likelihood = Likelihood(Z, sample.outcome.codes, sample.weights, n_classes, options.threads)
+    return _estimate(formula, sample, options, family, design, *_orthonormal_design(design, sample))
+
+
+def refit(fit: Estimates, family: Family) -> Estimates:
+    """Another model of the same rows and columns."""
+    return _estimate(
+        fit.formula, fit.sample, fit.options, family, fit.design, fit.basis, fit.likelihood.Z
+    )
+
+
+def _estimate(
+    formula: Formula,
+    sample: Sample,
+    options: Options,
+    family: Family,
+    design: Design,
+    basis: Basis,
+    Z: Floats,
+) -> Estimates:
+    likelihood = family.likelihood(design, basis, Z, sample, options.threads)
     mean = Z.mean(axis=0)
     constant = mean[:, None] if np.allclose(Z @ mean, 1, 0, 1e-7) else np.empty((len(mean), 0))
-    point, separation = approach(likelihood, _sparsity(design, basis, n_classes))
+    point, separation = approach(likelihood, _sparsity(family, design, basis, likelihood))
+    if separation is not None and _crossing(likelihood, separation.direction).any():
+        raise CrossingError(
+            "With a slope for each cut the data is separated, and the cumulative probabilities "
+            "cross, so the model has no valid fit. Usually a level lacks one of the classes. Merge "
+            f"classes or levels, or take that term out of {option('non_parallel')}."
+        )
     if options.method == "firth":
         remote = separation is not None or inverse_within(point.information, None) is None
-        start = null_theta(likelihood, constant) if remote else point.theta
+        start = likelihood.null_theta(constant) if remote else point.theta
         point, covariance = fit_firth(likelihood, start)
     else:
         point, covariance = settle(point, separation)
@@ -116,6 +163,7 @@ def estimate(formula: Formula, sample: Sample, options: Options) -> Estimates:
         covariance = sandwich(point, covariance, sample, options.covariance)
     return Estimates(
         formula=formula,
+        family=family,
         options=options,
         sample=sample,
         design=design,
@@ -128,13 +176,25 @@ def estimate(formula: Formula, sample: Sample, options: Options) -> Estimates:
         loglik=point.loglik,
         shortfall=point.shortfall,
         separation=separation,
+        crossed=int(sample.counts @ _crossing(likelihood, point.theta, separation)),
     )
 
 
-def null_theta(likelihood: Likelihood, constant: Floats) -> Floats:
-    """The observed shares for every row; or equal shares, for a model with no constant."""
-    totals = likelihood.class_totals
-    return np.outer(np.log(totals[1:] / totals[0]), constant.sum(axis=1)).ravel()
+def _crossing(likelihood: Likelihood, theta: Floats, separation: Separation | None = None) -> Bools:
+    """The rows whose bounds are out of order. Under separation, only finite gaps are looked at."""
+    Z = likelihood.Z
+    if not isinstance(likelihood, Cumulative) or likelihood.varying.shape[1] == 1:
+        return np.zeros(len(Z), dtype=bool)
+
+    def gaps(direction: Floats) -> Floats:
+        slack = _NEGLIGIBLE * np.linalg.norm(direction) * np.linalg.norm(Z, axis=1, keepdims=True)
+        found = Z @ np.diff(likelihood.by_bound(direction), axis=0).T
+        return np.where(np.abs(found) > slack, found, 0)
+
+    crossed = gaps(theta) < 0
+    if separation is not None:
+        crossed &= gaps(separation.direction) == 0
+    return np.asarray(crossed.any(axis=1))
 
 
 def _orthonormal_design(design: Design, sample: Sample) -> tuple[Basis, Floats]:
@@ -143,8 +203,10 @@ def _orthonormal_design(design: Design, sample: Sample) -> tuple[Basis, Floats]:
     return orthonormalise(X, design.has_intercept)
 
 
-def _sparsity(design: Design, basis: Basis, n_classes: int) -> Floats:
+def _sparsity(family: Family, design: Design, basis: Basis, likelihood: Likelihood) -> Floats:
     """From theta to the coefficients of standardised columns. The intercept is never at fault."""
-    sizes = np.linalg.norm(basis.loadings[:, basis.kept], axis=0)
-    standardised = (sizes[:, None] * basis.to_terms)[int(design.has_intercept) :]
-    return np.kron(np.eye(n_classes - 1), standardised)
+    names = family.names(design, basis, range(likelihood.n_classes))
+    columns = np.array([column for _, column in names])
+    functions = family.functions(design, basis, likelihood.n_classes)
+    functions *= np.linalg.norm(basis.loadings, axis=0)[columns, None]
+    return likelihood.on_theta(functions[columns >= design.has_intercept])

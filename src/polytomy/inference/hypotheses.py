@@ -5,15 +5,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import null_space
 from scipy.special import chdtrc, fdtrc
 
-from polytomy.arrays import Floats, Ints
+from polytomy.arrays import Floats
 from polytomy.errors import InputError, require_choice
-from polytomy.inference.data.columns import require
-from polytomy.inference.estimation import Estimates, null_theta
+from polytomy.inference.estimation import Estimates
 from polytomy.inference.firth import fit_firth
-from polytomy.inference.formulas.design import Design
+from polytomy.inference.likelihood import Likelihood, complement
 from polytomy.inference.maximum import highest_loglik
 
 # Clusters can leave a combination with no variance at all, and then nothing to test it against.
@@ -50,10 +48,15 @@ class Hypothesis:
     kept: Floats  # orthonormal columns
     pair: tuple[int, int] | None = None
 
-    def constraints(self, n_classes: int) -> Floats:
+    def constraints(self, likelihood: Likelihood) -> Floats:
         """Rows that the hypothesis makes orthogonal to theta."""
-        contrasts = np.eye(n_classes - 1) if self.pair is None else between(*self.pair, n_classes)
-        return np.kron(contrasts, _complement(self.kept).T)
+        if self.pair is None:
+            return likelihood.constraints(self.kept)
+        return np.kron(between(*self.pair, likelihood.n_classes), complement(self.kept).T)
+
+    def nested(self, likelihood: Likelihood, theta: Floats) -> tuple[Likelihood, Floats]:
+        """The model under the hypothesis, and its point nearest ``theta``."""
+        return likelihood.within(self.kept, theta)
 
 
 def between(first: int, second: int, n_classes: int) -> Floats:
@@ -67,7 +70,7 @@ def without(fit: Estimates, names: Sequence[str]) -> Hypothesis:
     design = fit.design
     if not names:
         raise InputError("The list of variables to test is empty.")
-    dropped = np.concatenate([_columns_named(design, name) for name in names])
+    dropped = np.concatenate([design.columns_named(name) for name in names])
     kept = np.setdiff1d(fit.basis.kept, dropped)
     columns = fit.basis.coordinates[:, kept]
     if not design.has_intercept and fit.constant.size and _holds_constant(fit, names):
@@ -85,7 +88,7 @@ def usual_groups(fit: Estimates) -> list[Sequence[str]]:
     return [*([fit.design.label(variable)] for variable in fit.formula.variables), *highest]
 
 
-def run_test(fit: Estimates, hypothesis: Hypothesis, method: str) -> Test:
+def check_method(fit: Estimates, method: str) -> None:
     require_choice("method", method, ("wald", "lr"))
     if method == "lr" and fit.options.covariance != "classical":
         raise InputError(
@@ -93,7 +96,11 @@ def run_test(fit: Estimates, hypothesis: Hypothesis, method: str) -> Test:
             "valid with sampling weights, clusters, a survey design or robust errors. "
             "Use the Wald test."
         )
-    constraints = hypothesis.constraints(fit.likelihood.n_classes)
+
+
+def run_test(fit: Estimates, hypothesis: Hypothesis, method: str) -> Test:
+    check_method(fit, method)
+    constraints = hypothesis.constraints(fit.likelihood)
     df = len(constraints)
     if not df:
         return referred(fit, method, np.nan, 0)
@@ -125,23 +132,6 @@ def null_loglik(fit: Estimates) -> float:
     return _entropy_loglik(totals) if fit.constant.size else -totals.sum() * np.log(len(totals))
 
 
-def _columns_named(design: Design, name: str) -> Ints:
-    """A term may have its factors in any order, and any spacing."""
-    known = {column: np.array([place]) for place, column in enumerate(design.names)}
-    known |= {term.label: design.columns_of([term]) for term in design.terms}
-    variables = [variable for term in design.terms for variable in term.variables]
-    known |= {design.label(v): design.columns_of(design.using(v)) for v in variables}
-    alike = [other for other in known if _spelling(other) == _spelling(name)]
-    if name not in alike and len(alike) == 1:
-        return known[alike[0]]
-    require(name, known, "The formula has no variable or term")
-    return known[name]
-
-
-def _spelling(name: str) -> list[str]:
-    return sorted("".join(str(name).split()).split(":"))
-
-
 def _holds_constant(fit: Estimates, names: Sequence[str]) -> bool:
     """In ``0 + a``, the dummies of ``a`` are also the intercept, which a test of it must spare."""
     first = next((t for t in fit.design.terms if t.parts[0].levels is not None), None)
@@ -150,10 +140,6 @@ def _holds_constant(fit: Estimates, names: Sequence[str]) -> bool:
         and len(first.parts) == 1
         and any(name in (first.label, *first.variables) for name in names)
     )
-
-
-def _complement(axes: Floats) -> Floats:
-    return np.asarray(null_space(axes.T)) if axes.shape[1] else np.eye(len(axes))
 
 
 def _entropy_loglik(totals: Floats) -> float:
@@ -178,14 +164,14 @@ def _restricted(fit: Estimates, hypothesis: Hypothesis, constraints: Floats) -> 
     """The least shortfall under the hypothesis, on the same rows."""
     likelihood, kept, finite = fit.likelihood, hypothesis.kept, fit.separation is None
     if fit.options.method == "firth":
-        free, start = _complement(constraints.T), null_theta(likelihood, fit.constant)
+        free, start = complement(constraints.T), likelihood.null_theta(fit.constant)
         return fit_firth(likelihood, free @ (start @ free), free)[0].shortfall
     if hypothesis.pair is not None:
         return -_merged(fit, *hypothesis.pair)
     if kept is fit.constant:
         return -null_loglik(fit)
-    nearby = (fit.theta.reshape(-1, len(kept)) @ kept).ravel() if finite else None
-    return -highest_loglik(replace(likelihood, Z=likelihood.Z @ kept), nearby, finite)
+    nested, nearby = hypothesis.nested(likelihood, fit.theta)
+    return -highest_loglik(nested, nearby if finite else None, finite)
 
 
 def _merged(fit: Estimates, first: int, second: int) -> float:

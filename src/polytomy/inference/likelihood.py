@@ -1,27 +1,22 @@
-"""The classifiers' softmax loss with the reference class held at 0, and its exact information.
+"""What estimation, separation, covariances and tests need to know of a model.
 
-``theta`` is flat: the coefficients on Z of class 1, then those of class 2, and so on.
+A row z has K - 1 linear predictors, ``B @ z``, and the matrix B is linear in the parameters
+``theta``. Call a row together with a rival of its class a *pair*. Each pair has a margin, linear in
+theta, and the row's likelihood rises with each of its margins.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import null_space
 
 from polytomy.arrays import Bools, Floats, Ints
-from polytomy.design.devices import budget_of
-from polytomy.problem.losses import HessianFactors, Softmax, Targets
-from polytomy.problem.sums import hessian_matrix
 from polytomy.threads import spans, thread_map
 
 _BLOCK_VALUES = 1 << 18
-
-
-def class_scores(Z: Floats, theta: Floats) -> Floats:
-    """Of shape (n, K). The first column is 0."""
-    rows = theta.reshape(-1, Z.shape[1])
-    return (np.vstack([np.zeros(Z.shape[1]), rows]) @ Z.T).T
 
 
 def row_blocks(start: int, stop: int, width: int) -> list[slice]:
@@ -30,9 +25,14 @@ def row_blocks(start: int, stop: int, width: int) -> list[slice]:
     return [slice(first, min(first + step, stop)) for first in range(start, stop, step)]
 
 
+def complement(axes: Floats) -> Floats:
+    """Orthonormal columns for all that is orthogonal to the columns of ``axes``."""
+    return np.asarray(null_space(axes.T)) if axes.shape[1] else np.eye(len(axes))
+
+
 @dataclass(frozen=True, eq=False)
-class Likelihood:
-    """Under separation, ``allowed`` marks the classes that each row may still take in the limit."""
+class Likelihood(ABC):
+    """Under separation, ``allowed`` is false for the pairs whose margin is infinite."""
 
     Z: Floats
     codes: Ints
@@ -42,27 +42,63 @@ class Likelihood:
     allowed: Bools | None = None
 
     @property
+    @abstractmethod
     def size(self) -> int:
-        return (self.n_classes - 1) * int(self.Z.shape[1])
+        """The length of theta."""
+
+    @abstractmethod
+    def at(self, theta: Floats) -> "Point": ...
+
+    @abstractmethod
+    def null_theta(self, constant: Floats) -> Floats:
+        """The observed shares for every row; or equal shares, for a model with no constant."""
+
+    @abstractmethod
+    def on_theta(self, functions: Floats) -> Floats:
+        """Linear functions of ``B.ravel()``, one a row, as linear functions of theta."""
+
+    @abstractmethod
+    def by_class(self, theta: Floats) -> Floats:
+        """The coefficients (K, rank) of scores whose differences are the margins.
+
+        Several columns of ``theta`` give a third axis.
+        """
+
+    @abstractmethod
+    def within(self, kept: Floats, theta: Floats) -> "tuple[Likelihood, Floats]":
+        """The model with the rows of B in the span of ``kept``, and its point nearest ``theta``."""
+
+    @abstractmethod
+    def constraints(self, kept: Floats) -> Floats:
+        """Independent rows that are orthogonal to theta in that model."""
+
+    @abstractmethod
+    def rivals(self) -> Bools:
+        """The pairs, of shape (n, K)."""
+
+    @abstractmethod
+    def margin_gram(self) -> Floats:
+        """A Gram matrix of order 1, whose null space moves the margin of no allowed pair."""
+
+    def impossible(self, ruled_out: Bools) -> Bools:
+        """The classes (n, K) that have no probability when these margins are infinite."""
+        return ruled_out
 
     @cached_property
     def class_totals(self) -> Floats:
         return np.bincount(self.codes, self.weights).astype(np.float64)
 
-    @cached_property
-    def loss(self) -> Softmax:
-        return Softmax(self.n_classes)
+    @property
+    def pairs(self) -> Bools:
+        return self.rivals() if self.allowed is None else self.rivals() & self.allowed
 
-    @cached_property
-    def targets(self) -> Targets:
-        return self.loss.targets(self.codes, self.weights)
-
-    def at(self, theta: Floats) -> "Point":
-        return Point(self, theta)
+    def scores(self, Z: Floats, theta: Floats) -> Floats:
+        """Of shape (n, K). The first column is 0."""
+        return np.asarray((self.by_class(theta) @ Z.T).T)
 
     def margins(self, theta: Floats) -> Floats:
         """By how much each row's observed class outscores every class."""
-        scores = class_scores(self.Z, theta)
+        scores = self.scores(self.Z, theta)
         return np.take_along_axis(scores, self.codes[:, None], axis=1) - scores
 
     def sum_blocks(self, part: Callable[[slice], Floats]) -> Floats:
@@ -78,49 +114,54 @@ class Likelihood:
         shares = spans(len(self.Z), self.threads, len(self.Z) * self.size**2 / 16)
         return np.asarray(sum(thread_map(run, shares, self.threads)))
 
+    def row_gradients(self, factors: Floats, Z: Floats) -> Floats:
+        """Each row's gradient by theta, from ``factors``, its gradient by its linear predictors."""
+        return (factors[:, :, None] * Z[:, None, :]).reshape(len(Z), -1)
+
     def outer_products(self, factors: Floats) -> Floats:
-        """The sum over rows of g g', for g the Kronecker product of ``factors`` and Z."""
+        """The sum of g g' over the `row_gradients` g of the sample."""
 
         def part(rows: slice) -> Floats:
-            products = (factors[rows, :, None] * self.Z[rows, None, :]).reshape(-1, self.size)
+            products = self.row_gradients(factors[rows], self.Z[rows])
             return products.T @ products
 
         return self.sum_blocks(part)
 
 
 @dataclass(frozen=True, eq=False)
-class Point:
+class Point(ABC):
     """The likelihood at ``theta``. Each quantity is computed when first asked for."""
 
     likelihood: Likelihood
     theta: Floats
 
-    @cached_property
-    def _evaluation(self) -> tuple[Floats, Floats]:
-        scores = class_scores(self.likelihood.Z, self.theta)
-        if self.likelihood.allowed is not None:
-            scores[~self.likelihood.allowed] = -np.inf
-        return self.likelihood.loss.evaluate(self.likelihood.targets, scores, np.zeros_like(scores))
-
-    @cached_property
-    def proba(self) -> Floats:
-        proba = self._evaluation[1] / self.likelihood.weights[:, None]
-        proba[np.arange(len(proba)), self.likelihood.codes] += 1
-        return np.asarray(np.abs(proba, out=proba))  # rounding can take the sum just below 0
+    @property
+    @abstractmethod
+    def loglik(self) -> float: ...
 
     @property
-    def loglik(self) -> float:
-        return 0.0 - float(self._evaluation[0][0, 0])
+    @abstractmethod
+    def residuals(self) -> Floats:
+        """The derivatives (n, K - 1) of the weighted log-likelihood by the linear predictors."""
+
+    @property
+    @abstractmethod
+    def multipliers(self) -> Floats:
+        """The derivatives (n, K) of a row's log-likelihood by the margins of its pairs."""
+
+    @abstractmethod
+    def multiplier_changes(self, step: Floats) -> Floats:
+        """The share by which ``step`` changes each of them, to first order."""
+
+    @cached_property
+    @abstractmethod
+    def information(self) -> Floats:
+        """Minus the Hessian."""
 
     @property
     def shortfall(self) -> float:
         """What is minimised. It is never negative."""
         return -self.loglik
-
-    @property
-    def residuals(self) -> Floats:
-        """Weight times observed less fitted, without the reference class."""
-        return np.asarray(-self._evaluation[1][:, 1:])
 
     @cached_property
     def gradient(self) -> Floats:
@@ -129,17 +170,4 @@ class Point:
     @property
     def score(self) -> Floats:
         """The gradient of the log-likelihood alone."""
-        return (self.residuals.T @ self.likelihood.Z).ravel()
-
-    @cached_property
-    def information(self) -> Floats:
-        """Minus the Hessian: the sum over rows of w (diag p - p p') ⊗ z z'."""
-        likelihood, others = self.likelihood, self.likelihood.n_classes - 1
-        Z, R = likelihood.Z, self._evaluation[1]
-
-        def terms(rows: slice) -> tuple[HessianFactors, Floats]:
-            factors = likelihood.loss.hessian_factors(likelihood.targets.take(rows), R[rows])
-            return factors, np.tile(np.ascontiguousarray(Z[rows].T), (others, 1))
-
-        classes = np.arange(1, others + 1).repeat(Z.shape[1])
-        return np.asarray(hessian_matrix(terms, classes, len(Z), budget_of(Z), likelihood.threads))
+        return self.likelihood.on_theta((self.residuals.T @ self.likelihood.Z).ravel())

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from polytomy.arrays import Bools, Floats, Ints
-from polytomy.inference.likelihood import Likelihood, class_scores, row_blocks
+from polytomy.inference.likelihood import Likelihood, row_blocks
 from polytomy.inference.separation import Separation
 
 _NEGLIGIBLE = 1e-7
@@ -25,9 +25,7 @@ class Limit:
 
     def __init__(self, likelihood: Likelihood, separation: Separation) -> None:
         self._likelihood, self._separation = likelihood, separation
-        rank, size = likelihood.Z.shape[1], separation.flat.shape[1]
-        by_class = np.vstack([np.zeros((rank, size)), separation.flat])
-        self._flat = by_class.reshape(likelihood.n_classes, rank, size)
+        self._flat = likelihood.by_class(separation.flat)
 
     def survivors(self, Z: Floats, *, all_or_none: bool) -> tuple[Bools, Bools]:
         """The classes that keep a probability (n, K), and the rows (n,) where that is known.
@@ -37,7 +35,7 @@ class Limit:
         alive = np.empty((len(Z), self._likelihood.n_classes), dtype=bool)
         known = np.ones(len(Z), dtype=bool)
         for rows in self._blocks(len(Z)):
-            leader = class_scores(Z[rows], self._separation.direction).argmax(axis=1)
+            leader = self._likelihood.scores(Z[rows], self._separation.direction).argmax(axis=1)
             margins = self._flat_margins(Z[rows], leader)
             sizes = np.linalg.norm(margins, axis=2)
             alive[rows] = sizes <= _NEGLIGIBLE * np.linalg.norm(Z[rows], axis=1, keepdims=True)
@@ -49,7 +47,7 @@ class Limit:
     def leaders(self, Z: Floats) -> Bools:
         """The classes (n, K) that keep a probability along one separating direction."""
         direction = self._separation.direction
-        scores = class_scores(Z, direction)
+        scores = self._likelihood.scores(Z, direction)
         slack = _NEGLIGIBLE * np.linalg.norm(direction) * np.linalg.norm(Z, axis=1, keepdims=True)
         return np.asarray(scores >= scores.max(axis=1, keepdims=True) - slack)
 

@@ -7,12 +7,15 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.fitting.base import Settings, TrainingSet
 from polytomy.fitting.softmax import fit_softmax
-from polytomy.inference.ascent import ascend
+from polytomy.inference.ascent import ascend, climb
+from polytomy.inference.cumulative import Cumulative
 from polytomy.inference.likelihood import Likelihood, Point
 from polytomy.inference.separation import Separation, find_separation
 from polytomy.models.linear import LinearModel
 
 _TOL = 1e-14
+# A shortfall below this share of the least weight leaves every row on the right side.
+_ALL_RIGHT = 1e-3
 
 
 def approach(
@@ -44,6 +47,17 @@ def highest_loglik(likelihood: Likelihood, start: Floats | None, finite: bool) -
 
 
 def _solve(likelihood: Likelihood, start: Floats | None) -> tuple[Point, bool]:
+    """A point near the supremum, and whether it is a maximum."""
+    if not isinstance(likelihood, Cumulative):
+        return _solve_softmax(likelihood, start)
+    point = None if start is None else likelihood.at(start)
+    if point is None or not np.isfinite(point.loglik):
+        point = likelihood.at(likelihood.null_theta(likelihood.Z.mean(axis=0)))
+    end, inverse, _ = climb(point, enough=_ALL_RIGHT * likelihood.weights.min())
+    return end, inverse is not None
+
+
+def _solve_softmax(likelihood: Likelihood, start: Floats | None) -> tuple[Point, bool]:
     """By the classifiers' own fit, with no penalty."""
     Z, weights = likelihood.Z, likelihood.weights / likelihood.weights.mean()
     # Told that the first column is an intercept, the solver can find a better start of its own.

@@ -1,23 +1,14 @@
-"""The entry point."""
+"""The entry point for classes with no order."""
 
-import warnings
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
-import narwhals as nw
-
-from polytomy.errors import DataWarning, InputError, SeparationWarning
-from polytomy.inference.data.columns import Place, frame_row, open_frame, require
-from polytomy.inference.data.files import open_table, respelled, typed_frame
+from polytomy.inference.analysis import read_data, warn_of
 from polytomy.inference.data.sample import draw_sample
 from polytomy.inference.estimation import estimate
-from polytomy.inference.formulas.formula import Formula, parse_formula
-from polytomy.inference.formulas.tokens import names_in
+from polytomy.inference.families import Nominal
 from polytomy.inference.options import Options
-from polytomy.inference.output.summary import data_notes, separation_note
 from polytomy.inference.results import MLogitResult
-from polytomy.report.text import printable
 from polytomy.threads import single_threaded_blas, thread_count
 
 
@@ -91,41 +82,14 @@ def mlogit(
     DataWarning
         If rows, classes or terms are left out, or there are few clusters.
     """
-    if not isinstance(formula, str):
-        raise InputError("The formula comes first, as text: mlogit('y ~ a + b', data).")
     threads = thread_count(n_jobs)
     options = Options(
         *(reference, weights, weight_type, base, cov_type, cluster, method, level, threads),
         *(strata, subpopulation, fpc, lonely_psu),
     )
-    parsed, frame, place = _read(formula, data, options)
+    parsed, frame, place = read_data(formula, data, options, "mlogit")
     with single_threaded_blas():
-        fit = estimate(parsed, draw_sample(parsed, frame, options, place), options)
+        fit = estimate(parsed, draw_sample(parsed, frame, options, place), options, Nominal())
         result = MLogitResult(fit, frame.implementation.is_pandas())
-    for note in data_notes(fit):
-        warnings.warn(printable(note), DataWarning, stacklevel=2)
-    if fit.divergence is not None:
-        warnings.warn(printable(separation_note(fit)), SeparationWarning, stacklevel=2)
+    warn_of(fit)
     return result
-
-
-def _read(text: str, data: Any, options: Options) -> "tuple[Formula, nw.DataFrame[Any], Place]":
-    domain = [options.subpopulation] if isinstance(options.subpopulation, str) else []
-    reserved = options.columns
-    table = open_table(data)
-    if table is None:
-        frame = open_frame(data)
-        return parse_formula(text, frame.columns, reserved + domain), frame, frame_row
-    in_domain = domain if set(domain) <= set(table.columns) else [*domain, *names_in(domain[0])]
-    table = respelled(
-        table, [*names_in(text), *reserved, *in_domain, *map(str, options.base or ())]
-    )
-    formula = parse_formula(text, table.columns, reserved + domain)
-    formula = replace(formula, variable_labels=table.variable_labels)
-    for name in reserved:
-        require(name, table.columns, "The data has no column")
-    labels = [formula.outcome, *formula.marked, *options.label_columns]
-    needed = [*labels, *formula.variables, *reserved, *in_domain]
-    frame = open_frame(typed_frame(table, needed, labels))
-    # The result keeps the line numbers, but none of the file's cells.
-    return formula, frame, replace(table, frame=table.frame.clear()).place

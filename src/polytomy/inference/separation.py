@@ -1,10 +1,10 @@
 """Find which coefficients have no finite estimate.
 
-Call a row together with a class that it did not take a *pair*. The data is separated when some
-direction lowers no pair's margin and raises at least one (Albert and Anderson 1984). This is a
-property of the data: no threshold on a coefficient or a standard error decides it.
+The data is separated when some direction lowers no pair's margin and raises at least one (Albert
+and Anderson 1984). This is a property of the data: no threshold on a coefficient or a standard
+error decides it.
 
-Most data is cleared by one Newton step. The probabilities to first order after that step satisfy
+Most data is cleared by one Newton step. The multipliers to first order after that step satisfy
 the score equations exactly; if they are all positive, no such direction exists (Stiemke's lemma).
 Otherwise the same proof clears as many pairs as it can, and linear programs decide the rest, in the
 few directions that leave the cleared pairs alone.
@@ -17,9 +17,9 @@ import numpy as np
 from polytomy.arrays import Bools, Floats
 from polytomy.inference.ascent import inverse_within
 from polytomy.inference.cone import Cone
-from polytomy.inference.likelihood import Likelihood, Point, class_scores, row_blocks
+from polytomy.inference.likelihood import Likelihood, Point, row_blocks
 
-# A pair this improbable is left to the linear programs. The answer does not depend on it.
+# A pair of so small a multiplier is left to the linear programs. The answer does not depend on it.
 _SUSPECT = 1e-6
 _MAX_ROUNDS = 30
 # Root mean square margins: worth a closer look, and no more than rounding error.
@@ -30,7 +30,7 @@ _SMALL, _ZERO = 1e-4, 1e-9
 class Separation:
     """The likelihood reaches its supremum as theta goes to infinity along ``direction``."""
 
-    ruled_out: Bools  # (n, K): the pairs whose probability goes to 0
+    ruled_out: Bools  # (n, K): the pairs whose margin goes to infinity
     flat: Floats  # orthonormal columns: the directions that no other pair says anything about
     free: Floats  # their orthogonal complement
     direction: Floats
@@ -62,21 +62,15 @@ def _doubtful(point: Point, free: Floats | None) -> Bools | None:
     inverse = inverse_within(point.information, free)
     if inverse is None:
         return None
-    change = class_scores(point.likelihood.Z, inverse @ point.gradient)
-    change -= np.einsum("ik,ik->i", change, point.proba)[:, None]
-    return np.asarray(change < -0.5) & _pairs(point.likelihood)
-
-
-def _pairs(likelihood: Likelihood) -> Bools:
-    pairs = likelihood.codes[:, None] != np.arange(likelihood.n_classes)
-    return np.asarray(pairs if likelihood.allowed is None else pairs & likelihood.allowed)
+    change = point.multiplier_changes(inverse @ point.gradient)
+    return np.asarray(change < -0.5) & point.likelihood.pairs
 
 
 def _suspects(point: Point) -> tuple[Bools, Floats]:
     """The pairs that cannot be cleared, and the directions that move no cleared pair."""
     likelihood = point.likelihood
-    pairs = _pairs(likelihood)
-    suspects = pairs & (point.proba < _SUSPECT)
+    pairs = likelihood.pairs
+    suspects = pairs & (point.multipliers < _SUSPECT)
     all_right = (likelihood.margins(point.theta)[pairs] > 0).all()
     for _ in range(0 if all_right else _MAX_ROUNDS):
         flat, free = _split(likelihood, ~suspects)
@@ -90,31 +84,30 @@ def _suspects(point: Point) -> tuple[Bools, Floats]:
 
 
 def _split(likelihood: Likelihood, allowed: Bools) -> tuple[Floats, Floats]:
-    """The directions that move no margin among ``allowed`` classes, and those that do."""
-    rows = allowed.sum(axis=1) > 1
+    """The directions that move no margin of an ``allowed`` pair, and those that do."""
+    rows = (allowed & likelihood.rivals()).any(axis=1)
     if not rows.any():
         return np.eye(likelihood.size), np.empty((likelihood.size, 0))
-    even = replace(
+    some = replace(
         likelihood,
         Z=likelihood.Z[rows],
         codes=likelihood.codes[rows],
-        weights=np.full(rows.sum(), 1 / rows.sum()),
+        weights=likelihood.weights[rows],
         allowed=allowed[rows],
     )
-    sizes, axes = np.linalg.eigh(even.at(np.zeros(even.size)).information)
+    sizes, axes = np.linalg.eigh(some.margin_gram())
     small = axes[:, sizes < _SMALL**2]
     # Eigenvalues are good to 1e-16, so margins only to 1e-8: measure the small ones directly.
-    finer, turn = np.linalg.eigh(_margin_products(even, small))
+    finer, turn = np.linalg.eigh(_margin_products(some, small))
     small, zero = small @ turn, finer < _ZERO**2
     return small[:, zero], np.hstack([small[:, ~zero], axes[:, sizes >= _SMALL**2]])
 
 
 def _margin_products(likelihood: Likelihood, directions: Floats) -> Floats:
     """The mean over rows of m m', for m a pair's margins along ``directions``."""
-    (n, rank), count = likelihood.Z.shape, directions.shape[1]
-    total, pairs = np.zeros((count, count)), _pairs(likelihood)
-    by_class = np.vstack([np.zeros((rank, count)), directions])
-    by_class = by_class.reshape(likelihood.n_classes, rank, count)
+    n, count = len(likelihood.Z), directions.shape[1]
+    total, pairs = np.zeros((count, count)), likelihood.pairs
+    by_class = likelihood.by_class(directions)
     for rows in row_blocks(0, n if count else 0, 1 + count * likelihood.n_classes):
         scores = likelihood.Z[rows] @ by_class
         own = scores[likelihood.codes[rows], np.arange(scores.shape[1])]

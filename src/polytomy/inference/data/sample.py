@@ -48,6 +48,7 @@ class Sample:
     n_dropped: int
     notes: tuple[str, ...]
     survey: Survey | None = None
+    index: Any = range(0)  # of all rows of the data: pandas's, or else a range
 
     @property
     def n(self) -> int:
@@ -118,6 +119,7 @@ def draw_sample(
         n_dropped=int(incomplete.sum()),
         notes=(*formula.notes, *domain_notes, *notes),
         survey=survey,
+        index=range(len(frame)) if (index := nw.maybe_get_index(frame)) is None else index,
     )
 
 

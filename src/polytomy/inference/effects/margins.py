@@ -9,17 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import Bools, Floats, Ints, softmax
-from polytomy.errors import InputError, option
+from polytomy.arrays import Bools, Floats, Ints
+from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, Column, Place
+from polytomy.inference.effects.responses import response
 from polytomy.inference.estimation import Estimates
-from polytomy.inference.likelihood import class_scores, row_blocks
+from polytomy.inference.likelihood import row_blocks
 from polytomy.inference.limit import Limit
+from polytomy.inference.output.summary import firth_advice
 from polytomy.threads import single_threaded_blas, thread_map
 
 # How far an aliased column may stray from the others, relative to its size.
 _ESTIMABLE = 1e-5
 _THREADED_ROWS = 5000
+# A probability further below 0 than this is not rounding error.
+NEGATIVE = 1e-12
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,24 +33,34 @@ class Scenario:
     fit: Estimates
     at_means: bool
     values: Mapping[str, Any] = field(default_factory=dict)
+    subgroup: Ints | None = None  # its rows in the sample
+    # Whether each block so far had a negative probability. Settings of a scenario share this.
+    crossed: list[bool] = field(default_factory=list)
 
     def setting(self, variable: str, value: Any) -> "Scenario":
         return replace(self, values={**self.values, variable: value})
 
     def blocks(self) -> Iterator["Block"]:
+        for block in self._blocks():
+            self.crossed.append(bool(block.crossed.any()))
+            yield block
+
+    def _blocks(self) -> Iterator["Block"]:
         sample, n_classes = self.fit.sample, self.fit.likelihood.n_classes
-        shares = sample.weights / sample.weights.sum()
+        own = slice(None) if self.subgroup is None else self.subgroup
+        group = {name: column[own] for name, column in sample.columns.items()}
+        shares = sample.weights[own] / sample.weights[own].sum()
         if self.at_means:
-            means = {name: _mean(column, shares) for name, column in sample.columns.items()}
+            means = {name: _mean(column, shares) for name, column in group.items()}
             levels = {
                 name: np.bincount(column.codes, shares, len(column.levels)).astype(np.float64)
-                for name, column in sample.columns.items()
+                for name, column in group.items()
                 if isinstance(column, Categories) and name not in self.values
             }
             yield Block(self.fit, self._with_values(means, 1), np.ones(1), levels)
             return
         for rows in row_blocks(0, len(shares), len(self.fit.design.names) + n_classes**2):
-            columns = {name: column[rows] for name, column in sample.columns.items()}
+            columns = {name: column[rows] for name, column in group.items()}
             yield Block(self.fit, self._with_values(columns, len(shares[rows])), shares[rows])
 
     def _with_values(self, columns: dict[str, Column], n: int) -> dict[str, Column]:
@@ -76,50 +90,42 @@ class Block:
         X = fit.design.matrix(columns, len(weights), self.shares)
         fit.design.refuse_undefined(X, place)
         self.Z = fit.basis.whiten(X)
-        scores = class_scores(self.Z, fit.theta)
-        if fit.limit is None:
-            self.proba = softmax(scores)
-        else:
+        alive, known = None, np.ones(len(X), dtype=bool)
+        if fit.limit is not None:
             self.alive, known = fit.limit.survivors(self.Z, all_or_none=place is None)
-            self.proba = softmax(np.where(self.alive, scores, -np.inf))
-            self.proba[~known] = np.nan
+            alive = self.alive
+        self.response = response(fit.likelihood, fit.theta, self.Z, alive)
         self.watched = _watched_aliases(fit)
-        self.proba[self._strays(X - fit.basis.centre, self.Z)] = np.nan
+        self.unknown = ~known | self._strays(X - fit.basis.centre, self.Z)
+        self.crossed = (self.response.proba < -NEGATIVE).any(axis=1) & ~self.unknown
+
+    @property
+    def proba(self) -> Floats:
+        return np.where(self.unknown[:, None], np.nan, self.response.proba)
 
     def probabilities(self) -> Floats:
-        return np.column_stack([self.weights @ self.proba, self._gradient(self.proba, self.Z)])
+        return self._summed(self.response.proba, self.response.gradient(self.weights), self.unknown)
 
     def slopes(self, variable: str) -> Floats:
-        """Of each probability: e = p (s - p's), where s holds the slopes of the scores."""
+        """Of each probability."""
         design, basis = self.fit.design, self.fit.basis
         used = design.columns_of(design.using(variable))
         moves = design.slope(self.columns, len(self.Z), self.shares, variable)
-        whitener = basis.whitener[used]
-        slopes = moves @ class_scores(whitener, self.fit.theta)
-        effects = self.proba * (slopes - np.einsum("ik,ik->i", self.proba, slopes)[:, None])
+        whitener, unknown = basis.whitener[used], self.unknown.copy()
         if self.fit.limit is not None:
-            effects[~self.fit.limit.has_finite_slopes(moves @ whitener, self.alive)] = np.nan
-            effects[self._steps(variable, self.fit.limit)] = np.nan
+            unknown |= ~self.fit.limit.has_finite_slopes(moves @ whitener, self.alive)
+            unknown |= self._steps(variable, self.fit.limit)
         if len(self.watched):
             whole = np.zeros((len(moves), len(basis.centre)))
             whole[:, used] = moves
             # A slope is measured over one standard deviation of its variable.
             whole *= np.std(np.asarray(self.fit.sample.columns[variable]))
-            effects[self._strays(whole, whole @ basis.whitener)] = np.nan
-        direct = self._gradient(self.proba, moves).reshape(-1, len(used)) @ whitener
-        gradient = self._gradient(effects, self.Z, both_ways=True)
-        return np.column_stack([self.weights @ effects, gradient + direct.reshape(gradient.shape)])
+            unknown |= self._strays(whole, whole @ basis.whitener)
+        return self._summed(*self.response.slopes(self.weights, moves, whitener), unknown)
 
-    def _gradient(self, values: Floats, rows: Floats, both_ways: bool = False) -> Floats:
-        """The weighted sum of (diag v - v p') ⊗ row, less p v' ⊗ row too if ``both_ways``."""
-        weighted, n_classes = self.weights[:, None] * values, values.shape[1]
-        if rows.shape[1] < n_classes:  # spread out the narrower of the two
-            cross = _triple_sums(weighted, rows, self.proba).swapaxes(1, 2)
-        else:
-            cross = _triple_sums(weighted, self.proba, rows)
-        total = -(cross + cross.swapaxes(0, 1) if both_ways else cross)
-        total[np.diag_indices(n_classes)] += weighted.T @ rows
-        return np.asarray(total[:, 1:].reshape(n_classes, -1))
+    def _summed(self, values: Floats, gradient: Floats, unknown: Bools) -> Floats:
+        sums = np.column_stack([self.weights @ values, gradient])
+        return np.full_like(sums, np.nan) if unknown.any() else sums
 
     def _steps(self, variable: str, limit: Limit) -> Bools:
         """The rows in which ``variable`` separates: its slope is 0 on either side of a step."""
@@ -144,7 +150,7 @@ def refuse_complete_separation(fit: Estimates) -> None:
     if fit.divergence is not None and not fit.divergence.free.size:
         raise InputError(
             "The data is completely separated, so probabilities and effects are not determined. "
-            f"Fit with {option('method', 'firth')}, which gives finite estimates."
+            f"Fit with {firth_advice(fit)}, which gives finite estimates."
         )
 
 
@@ -156,7 +162,7 @@ def why_unknown(fit: Estimates) -> str:
     )
     if fit.divergence is None:
         return note
-    separated = f"an infinite coefficient; {option('method', 'firth')} gives finite estimates."
+    separated = f"an infinite coefficient; {firth_advice(fit)} gives finite estimates."
     if len(fit.basis.aliased):
         return f"{note} Or it depends on {separated}"
     return f"NaN: not estimable. It depends on {separated}"
@@ -184,12 +190,6 @@ def mean_slopes(scenario: Scenario, variables: Sequence[str]) -> dict[str, Float
             slopes = thread_map(block.slopes, variables, threads)
             totals = {v: totals[v] + slope for v, slope in zip(variables, slopes, strict=True)}
     return totals
-
-
-def _triple_sums(a: Floats, b: Floats, c: Floats) -> Floats:
-    """``einsum("ij,ik,il->jkl", a, b, c)`` through one matrix product."""
-    pairs = np.ascontiguousarray(a.T)[:, None, :] * np.ascontiguousarray(b.T)
-    return np.asarray(pairs.reshape(-1, len(c)) @ c).reshape(a.shape[1], b.shape[1], -1)
 
 
 def _watched_aliases(fit: Estimates) -> Ints:

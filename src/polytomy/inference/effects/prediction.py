@@ -49,14 +49,22 @@ def predict_rows(fit: Estimates, data: Any) -> tuple[Floats, list[str]]:
         complete &= ~is_missing(column)
     places = np.flatnonzero(complete)
     proba = np.full((len(frame), fit.likelihood.n_classes), np.nan)
+    crossed = np.zeros(len(frame), dtype=bool)
     for block in row_blocks(0, len(places), len(fit.design.names)):
         rows = places[block]
         chosen = {name: column[rows] for name, column in columns.items()}
-        proba[rows] = Block(fit, chosen, np.ones(len(rows)), place=among(rows, place)).proba
+        found = Block(fit, chosen, np.ones(len(rows)), place=among(rows, place))
+        proba[rows], crossed[rows] = found.proba, found.crossed
     notes = _extrapolations(fit, columns, places, place)
     if len(unknown := places[np.isnan(proba[places, 0])]):
         notes.append(
             f"There are no probabilities for {_counted(unknown, place)}. {why_unknown(fit)}"
+        )
+    if crossed.any():
+        proba[crossed] = np.nan
+        notes.append(
+            f"There are no probabilities for {_counted(np.flatnonzero(crossed), place)}, where "
+            "the non-parallel slopes would make one of them negative."
         )
     return proba, notes
 

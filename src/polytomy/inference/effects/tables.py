@@ -7,14 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy.special import expit
 
-from polytomy.arrays import Floats
+from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import (
     Categories,
     find_level,
     require,
 )
+from polytomy.inference.effects.estimates import standard_errors
 from polytomy.inference.effects.margins import (
+    NEGATIVE,
     Scenario,
     left_out,
     mean_probabilities,
@@ -22,6 +24,7 @@ from polytomy.inference.effects.margins import (
     refuse_complete_separation,
     why_unknown,
 )
+from polytomy.inference.effects.subgroups import subgroups
 from polytomy.inference.estimation import Estimates
 from polytomy.inference.output.table import critical_value, normal_columns
 
@@ -29,15 +32,19 @@ _LIMITS = (
     "The data is separated, so these are limits, in which the ruled-out classes have probability "
     "0. The standard errors take that 0 as known, so those that involve it are too small."
 )
+_CROSSED = (
+    "The non-parallel slopes give some of these rows a negative probability. The averages include "
+    "them, and a probability whose average is negative is NaN, as are its fellows."
+)
 _TINY = np.finfo(np.float64).tiny
 _FIGURES = ("class", "effect", "variable", "estimate", "se", "z", "p", "lower", "upper")
 
-Findings: TypeAlias = tuple[str, dict[str, Any], tuple[str, ...]]
-"""A title, columns and notes."""
+Findings: TypeAlias = tuple[str, dict[str, Any], tuple[str, ...], Floats]
+"""A title, columns, notes, and the gradient of each estimate by theta."""
 
 
 def effects_table(
-    fit: Estimates, variables: Sequence[str], at: Mapping[str, Any] | None, at_means: bool
+    fit: Estimates, variables: Sequence[str], at: Mapping[str, Any] | None, at_means: bool, by: Any
 ) -> Findings:
     """One effect a variable or level, through all its terms."""
     refuse_complete_separation(fit)
@@ -51,12 +58,14 @@ def effects_table(
         raise InputError("The model has no variables, so it has no effects.")
     jumping = [v for v in chosen if _jumps(fit, v)]
     labels, sums = [], []
-    for shown, scenario in _scenarios(fit, at, at_means):
+    scenarios, notes = _scenarios(fit, at, at_means, by)
+    for shown, scenario in scenarios:
         for variable, effect, total in _effects(scenario, chosen, jumping):
             labels.append(shown | {"variable": variable, "effect": effect})
             sums.append(total)
-    columns, estimate, se = _by_class(fit, labels, sums)
-    notes = [
+    columns, estimate, gradients = _by_class(fit, labels, sums)
+    se = standard_errors(fit, gradients)
+    notes += [
         f"{v} enters through a comparison, so the probabilities jump and no slope describes it. "
         "Compare the probabilities at chosen values, or make the comparison a column."
         for v in jumping
@@ -67,17 +76,22 @@ def effects_table(
     return (
         title,
         columns | normal_columns(estimate, se, fit.options.level, fit.sample.df),
-        (*notes, *_limit_note(fit), *_extrapolations(fit, at)),
+        (*notes, *_cautions(fit, at, scenarios)),
+        gradients,
     )
 
 
-def probabilities_table(fit: Estimates, at: Mapping[str, Any] | None, at_means: bool) -> Findings:
+def probabilities_table(
+    fit: Estimates, at: Mapping[str, Any] | None, at_means: bool, by: Any
+) -> Findings:
     """Intervals are made on the logit scale, to stay in (0, 1)."""
     refuse_complete_separation(fit)
-    labels, scenarios = zip(*_scenarios(fit, at, at_means), strict=True)
-    sums = [_balanced(mean_probabilities(s)) for s in scenarios]
-    columns, estimate, se = _by_class(fit, labels, sums)
-    estimate = np.clip(estimate, 0, 1)
+    scenarios, notes = _scenarios(fit, at, at_means, by)
+    sums = [_balanced(mean_probabilities(scenario)) for _, scenario in scenarios]
+    notes += [why_unknown(fit)] if np.isnan([total[:, 0] for total in sums]).any() else []
+    sums = [total * (np.nan if (total[:, 0] < -NEGATIVE).any() else 1) for total in sums]
+    columns, estimate, gradients = _by_class(fit, [shown for shown, _ in scenarios], sums)
+    estimate, se = np.clip(estimate, 0, 1), standard_errors(fit, gradients)
     # Near 1, the other classes' probabilities have the digits that 1 - estimate lacks.
     n_classes = fit.likelihood.n_classes
     rest = (estimate.reshape(-1, n_classes) @ (1 - np.eye(n_classes))).ravel()
@@ -87,8 +101,7 @@ def probabilities_table(fit: Estimates, at: Mapping[str, Any] | None, at_means: 
     lower, upper = expit(log_odds - reach), expit(log_odds + reach)
     title = "Probabilities at the means" if at_means else "Average predicted probabilities"
     figures = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
-    notes = [why_unknown(fit)] if np.isnan(estimate).any() else []
-    return title, columns | figures, (*notes, *_limit_note(fit), *_extrapolations(fit, at))
+    return title, columns | figures, (*notes, *_cautions(fit, at, scenarios)), gradients
 
 
 def _balanced(sums: Floats) -> Floats:
@@ -98,8 +111,12 @@ def _balanced(sums: Floats) -> Floats:
     return sums
 
 
-def _limit_note(fit: Estimates) -> list[str]:
-    return [] if fit.divergence is None else [_LIMITS]
+def _cautions(
+    fit: Estimates, at: Mapping[str, Any] | None, scenarios: Sequence[tuple[Any, Scenario]]
+) -> list[str]:
+    notes = [] if fit.divergence is None else [_LIMITS]
+    notes += [_CROSSED] if any(any(scenario.crossed) for _, scenario in scenarios) else []
+    return notes + _extrapolations(fit, at)
 
 
 def _extrapolations(fit: Estimates, at: Mapping[str, Any] | None) -> list[str]:
@@ -142,23 +159,26 @@ def _effects(
 
 
 def _scenarios(
-    fit: Estimates, at: Mapping[str, Any] | None, at_means: bool
-) -> list[tuple[dict[str, Any], Scenario]]:
-    """Every combination of the values in ``at``, each with its labels."""
+    fit: Estimates, at: Mapping[str, Any] | None, at_means: bool, by: Any
+) -> tuple[list[tuple[dict[str, Any], Scenario]], list[str]]:
+    """Every combination of a subgroup and the values in ``at``, with its labels; and any notes."""
     if not isinstance(at, Mapping | None):
         raise InputError("at must map variables to values, as in {'age': [30, 40]}.")
     choices = {name: _choices(fit, name, values) for name, values in (at or {}).items()}
     if at_means:
         _refuse_means_of_levels(fit, at or {})
     taken = _FIGURES if fit.sample.survey is None else (*_FIGURES, "t")
-    titles = [f"at {name}" if name in taken else name for name in choices]
-    return [
-        (
-            {title: shown for title, (shown, _) in zip(titles, chosen, strict=True)},
-            Scenario(fit, at_means, {n: v for n, (_, v) in zip(choices, chosen, strict=True)}),
-        )
-        for chosen in product(*choices.values())
-    ]
+    groups: Sequence[tuple[dict[str, Any], Ints | None]] = [({}, None)]
+    groups, notes = (groups, []) if by is None else subgroups(fit.sample, by)
+    titles = [f"by {name}" if name in taken else name for name in groups[0][0]]
+    titles += [f"at {name}" if name in (*taken, *titles) else name for name in choices]
+    scenarios = []
+    for (group, rows), chosen in product(groups, product(*choices.values())):
+        shown = [*group.values(), *(label for label, _ in chosen)]
+        values = {name: value for name, (_, value) in zip(choices, chosen, strict=True)}
+        scenario = Scenario(fit, at_means, values, rows)
+        scenarios.append((dict(zip(titles, shown, strict=True)), scenario))
+    return scenarios, notes
 
 
 def _choices(fit: Estimates, name: str, values: Any) -> list[tuple[Any, Any]]:
@@ -192,11 +212,8 @@ def _refuse_means_of_levels(fit: Estimates, at: Mapping[str, Any]) -> None:
 def _by_class(
     fit: Estimates, labels: Sequence[dict[str, Any]], sums: Sequence[Floats]
 ) -> tuple[dict[str, Any], Floats, Floats]:
-    """One row for each label and class: the labels, the estimates, their delta-method errors."""
+    """One row for each label and class: the labels, the estimates, and their gradients."""
     classes, stacked = fit.sample.outcome.levels, np.vstack(sums)
     columns = {key: [label[key] for label in labels for _ in classes] for key in labels[0]}
     columns["class"] = list(classes) * len(labels)
-    se = np.sqrt(fit.variances(stacked[:, 1:]))
-    if fit.divergence is not None:
-        se[se == 0] = np.nan  # a class that the sample rules out is not thereby impossible
-    return columns, stacked[:, 0], se
+    return columns, stacked[:, 0], stacked[:, 1:]

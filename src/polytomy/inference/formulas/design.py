@@ -11,7 +11,7 @@ import numpy as np
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
-from polytomy.inference.data.columns import Categories, Columns, Place
+from polytomy.inference.data.columns import Categories, Columns, Place, require
 from polytomy.inference.data.sample import Sample
 from polytomy.inference.formulas.formula import Factor, Formula, variables_of
 from polytomy.inference.formulas.tokens import is_word
@@ -86,6 +86,18 @@ class Design:
     def columns_of(self, terms: Sequence[Term]) -> Ints:
         return np.array([i for t in terms for i in range(t.span.start, t.span.stop)], dtype=np.intp)
 
+    def columns_named(self, name: str) -> Ints:
+        """Of a variable, a term or a column. A term may have any order of factors and spacing."""
+        known = {column: np.array([place]) for place, column in enumerate(self.names)}
+        known |= {term.label: self.columns_of([term]) for term in self.terms}
+        variables = [variable for term in self.terms for variable in term.variables]
+        known |= {self.label(v): self.columns_of(self.using(v)) for v in variables}
+        alike = [other for other in known if _spelling(other) == _spelling(name)]
+        if name not in alike and len(alike) == 1:
+            return known[alike[0]]
+        require(name, known, "The formula has no variable or term")
+        return known[name]
+
     def using(self, variable: str) -> list[Term]:
         return [term for term in self.terms if variable in term.variables]
 
@@ -156,6 +168,10 @@ def _with_distinct_names(terms: Sequence[Term]) -> Design:
         return replace(part, label=f"`{part.label}`") if part.factor.column in quoted else part
 
     return Design(tuple(Term(tuple(map(labelled, t.parts)), t.span) for t in terms), quoted)
+
+
+def _spelling(name: str) -> list[str]:
+    return sorted("".join(str(name).split()).split(":"))
 
 
 def _cross(values: Sequence[Floats]) -> Floats:

@@ -125,7 +125,7 @@ def _latex(text: str) -> str:
 
 
 def _latex_figure(text: str) -> str:
-    if text == "NaN":
-        return "--"
+    if text in ("NaN", ""):
+        return text and "--"
     text = re.sub(r"e\+?(-?)0*(\d+)$", r"\\times 10^{\1\2}", text).replace("inf", r"\infty")
     return f"${text}$"

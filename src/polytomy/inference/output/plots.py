@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from polytomy.arrays import Floats, Ints
+from polytomy.arrays import Bools, Floats, Ints
 from polytomy.errors import InputError
+from polytomy.inference.families import THRESHOLD
 from polytomy.inference.output.table import Content
 from polytomy.report.canvas import BLUE, INK, MUTED, RED, RULE, Drawing, lettering, shortened
 
@@ -20,12 +21,12 @@ _MOST_ROWS = 200
 
 
 def plot_table(content: Content) -> Figure:
-    """One panel a class."""
-    columns = content.columns
+    """One panel a class, if the table has classes."""
+    columns, ratio = content.columns, content.ratio
     keys = (
         ("estimate", "lower", "upper")
         if "estimate" in columns
-        else ("rrr", "rrr_lower", "rrr_upper")
+        else (str(ratio), f"{ratio}_lower", f"{ratio}_upper")
     )
     if keys[0] not in columns:
         raise InputError("A table of tests has no estimates to plot.")
@@ -33,18 +34,19 @@ def plot_table(content: Content) -> Figure:
     labels = [name for name in content.labels if name != "class"]
     along = next((name for name in labels if _is_range(columns[name])), None)
     names = [_name(content, [n for n in labels if n != along], i) for i in range(values.shape[1])]
-    wanted = (np.array(names) != "Intercept") | (not _holds_coefficients(content))
+    wanted = ~_intercepts(content, names)
     wanted |= not wanted.any()
-    classes = list(dict.fromkeys(columns["class"]))
+    panel_of = columns.get("class", [""] * len(names))
+    classes = list(dict.fromkeys(panel_of))
     count = int(wanted.sum()) // len(classes)
     if along is None and count > _MOST_ROWS:
         raise InputError(
             f"{count} rows a class are too many to plot. Use to_frame() and choose some."
         )
-    null = int(keys[0] == "rrr") if "z" in columns else None  # the value of no effect
+    null = int(keys[0] == ratio) if "z" in columns else None  # the value of no effect
     figure, panels = _panels(content, len(classes), 2.6 if along else 0.8 + 0.3 * count)
     for label, axes in zip(classes, panels, strict=True):
-        rows = np.flatnonzero(wanted & [other == label for other in columns["class"]])
+        rows = np.flatnonzero(wanted & [other == label for other in panel_of])
         axes.set_title(shortened(label, 30), **lettering(11))
         if along is None:
             _dots(axes, [names[row] for row in rows], values[:, rows], null)
@@ -54,7 +56,7 @@ def plot_table(content: Content) -> Figure:
         if null is not None:
             (axes.axhline if along else axes.axvline)(null, color=INK, lw=0.9, zorder=1)
     if along is None:
-        _scale(panels[0], values[:, wanted], keys[0] == "rrr")
+        _scale(panels[0], values[:, wanted], keys[0] == ratio)
         key = "" if null is None else f" (hollow: the interval holds {null})"
         figure.supxlabel(_quantity(content) + key, **lettering(10, MUTED))
         return figure
@@ -69,12 +71,24 @@ def plot_table(content: Content) -> Figure:
 
 def _holds_coefficients(content: Content) -> bool:
     """By its figures, as a label may be a user's column of any name."""
-    return "rrr" in content.columns and "rrr" not in content.labels
+    return content.ratio is not None or content.labels == ["term", "cut"]
+
+
+def _intercepts(content: Content, names: Sequence[str]) -> Bools:
+    if _holds_coefficients(content) and "cut" in content.labels:
+        pairs = zip(content.columns["term"], content.columns["cut"], strict=True)
+        return np.array([term == THRESHOLD and bool(cut) for term, cut in pairs])
+    return np.array([name == "Intercept" and _holds_coefficients(content) for name in names])
 
 
 def _quantity(content: Content) -> str:
+    if content.ratio is not None:
+        ratio = "relative-risk ratio" if content.ratio == "rrr" else "odds ratio"
+        return f"Log {ratio}" if "estimate" in content.columns else ratio.capitalize()
     if _holds_coefficients(content):
-        return "Log relative-risk ratio" if "estimate" in content.columns else "Relative-risk ratio"
+        return "Coefficient"
+    if "combination" in content.labels:
+        return "Estimate"
     return "Change in probability" if "z" in content.columns else "Probability"
 
 
@@ -86,8 +100,8 @@ def _name(content: Content, labels: Sequence[str], row: int) -> str:
     parts = []
     for label in labels:
         value = content.columns[label][row]
-        if label in ("variable", "effect") or _holds_coefficients(content):
-            parts += [] if (label, value) == ("effect", "slope") else [value]
+        if label in ("variable", "effect", "combination") or _holds_coefficients(content):
+            parts += [] if (label, value) in (("effect", "slope"), ("cut", "")) else [value]
         else:
             parts.append(
                 f"{label} = {value:g}" if isinstance(value, float) else f"{label} = {value}"
@@ -98,7 +112,7 @@ def _name(content: Content, labels: Sequence[str], row: int) -> str:
 def _panels(content: Content, count: int, height: float) -> tuple[Drawing, list[Axes]]:
     across = min(count, _PANELS_ACROSS)
     down = -(-count // across)
-    size = (1.8 + _PANEL_INCHES * across, 0.85 + height * down)
+    size = (1.8 + _PANEL_INCHES * max(across, 1.5), 0.85 + height * down)
     figure = Drawing(figsize=size, layout="constrained", facecolor="white")
     figure.description = content.title
     reference = content.record.get("reference")

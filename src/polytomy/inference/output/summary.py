@@ -10,6 +10,7 @@ from polytomy.arrays import Floats
 from polytomy.errors import option
 from polytomy.inference.data.columns import Categories
 from polytomy.inference.estimation import Estimates, limits, undetermined
+from polytomy.inference.families import THRESHOLD, Ordinal
 from polytomy.inference.hypotheses import AdjustedF, Test
 from polytomy.inference.output.layout import figure_text
 from polytomy.inference.output.table import normal_columns
@@ -25,27 +26,33 @@ def coefficient_columns(
     fit: Estimates, labels: Sequence[Any], values: Floats, covariance: Floats
 ) -> dict[str, Any]:
     """One row for each of ``labels`` and each term."""
-    se = np.sqrt(np.maximum(covariance.diagonal(), 0))
-    figures = normal_columns(values, se, fit.options.level, fit.sample.df)
-    with np.errstate(over="ignore"):
-        ratios = np.exp([values, figures["lower"], figures["upper"]])
     return {
         "class": [label for label in labels for _ in fit.terms],
         "term": fit.terms * len(labels),
-        **figures,
-        **dict(zip(("rrr", "rrr_lower", "rrr_upper"), ratios, strict=True)),
+        **coefficient_figures(fit, values, covariance),
     }
 
 
+def coefficient_figures(fit: Estimates, values: Floats, covariance: Floats) -> dict[str, Floats]:
+    """Estimates with their tests and intervals; and as ratios, but for a probit."""
+    se = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    figures = normal_columns(values, se, fit.options.level, fit.sample.df)
+    if isinstance(fit.family, Ordinal) and fit.family.link != "logit":
+        return figures
+    ratio = "odds_ratio" if isinstance(fit.family, Ordinal) else "rrr"
+    with np.errstate(over="ignore"):
+        ratios = np.exp([values, figures["lower"], figures["upper"]])
+    return figures | dict(zip((ratio, f"{ratio}_lower", f"{ratio}_upper"), ratios, strict=True))
+
+
 def separated_terms(fit: Estimates) -> list[tuple[Any, str, float]]:
-    """Class, term and limit of each coefficient that has no finite maximum-likelihood estimate."""
+    """Class or cut, term and limit of each coefficient with no finite maximum-likelihood value."""
     if fit.separation is None:
         return []
-    classes, terms = fit.sample.outcome.levels[1:], fit.terms
-    functions = fit.on_terms(np.eye(len(classes)))
+    functions = fit.on_coefficients()
     lost = np.flatnonzero(undetermined(functions, fit.separation))
     return [
-        (classes[place // len(terms)], terms[place % len(terms)], float(limit))
+        (*fit.coefficient_names[place], float(limit))
         for place, limit in zip(lost, limits(functions[lost], fit.separation), strict=True)
     ]
 
@@ -53,15 +60,16 @@ def separated_terms(fit: Estimates) -> list[tuple[Any, str, float]]:
 def separation_note(fit: Estimates) -> str | None:
     if fit.separation is None:
         return None
-    ruled_out, lost = fit.separation.ruled_out, separated_terms(fit)
+    ruled_out, lost = fit.likelihood.impossible(fit.separation.ruled_out), separated_terms(fit)
     complete = (ruled_out.sum(axis=1) == ruled_out.shape[1] - 1).all()
     counts = zip(fit.sample.outcome.levels, fit.sample.counts @ ruled_out, strict=True)
     where = _some([f"class {label} in {count:,.0f}" for label, count in counts if count])
-    at_fault = defaultdict(list)
+    at_fault, ordinal = defaultdict(list), isinstance(fit.family, Ordinal)
     for label, term, limit in lost:
-        if np.isinf(limit) and term != "Intercept":
-            at_fault[label].append(f"{term} {limit:+}")
-    infinite = _some([f"{_some(terms)} for class {k}" for k, terms in at_fault.items()], "; ")
+        if np.isinf(limit) and term != (THRESHOLD if ordinal else "Intercept"):
+            whose = f" at {label}" * bool(label) if ordinal else f" for class {label}"
+            at_fault[whose].append(f"{term} {limit:+}")
+    infinite = _some([_some(terms) + whose for whose, terms in at_fault.items()], "; ")
     if complete:
         note = "Complete separation: every row is predicted perfectly."
     else:
@@ -71,7 +79,12 @@ def separation_note(fit: Estimates) -> str | None:
     note += f" Infinite coefficients: {infinite}. They have no standard error or p-value."
     if any(np.isnan(limit) for *_, limit in lost):
         note += " Those shown as NaN could take any value."
-    return f"{note} For finite estimates, use {option('method', 'firth')}."
+    return f"{note} For finite estimates, use {firth_advice(fit)}."
+
+
+def firth_advice(fit: Estimates) -> str:
+    partial = isinstance(fit.family, Ordinal) and bool(fit.family.non_parallel)
+    return option("method", "firth") + " with parallel slopes" * partial
 
 
 def data_notes(fit: Estimates) -> list[str]:
@@ -86,6 +99,12 @@ def data_notes(fit: Estimates) -> list[str]:
     if aliases:
         notes.append(f"Aliased terms left out: {_some(aliases, '; ')}.")
     notes += _lopsided_knots(fit)
+    if fit.crossed:
+        notes.append(
+            f"The cumulative probabilities cross in {fit.crossed:,} of {fit.sample.n:,} rows, "
+            "which gives a class a negative probability there. If they are many, take terms out "
+            f"of {option('non_parallel')}, or merge rare classes."
+        )
     clusters = fit.sample.clusters
     if fit.sample.df < _FEW_DEGREES:
         notes.append(

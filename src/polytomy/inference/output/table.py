@@ -47,6 +47,12 @@ class Content:
         }
 
     @property
+    def ratio(self) -> str | None:
+        """The column of exponentiated coefficients, if there is one."""
+        figures = self.columns.keys() - self.labels
+        return next((name for name in ("rrr", "odds_ratio") if name in figures), None)
+
+    @property
     def labels(self) -> list[str]:
         return [name for name, column in self.columns.items() if isinstance(column, list)]
 
@@ -124,7 +130,7 @@ class ResultTable:
         content, labels = self._content, self._content.labels
         figures = [name for name in content.shown if name not in labels]
         if "estimate" in figures:  # for width; `risk_ratios()` shows them
-            figures = [name for name in figures if not name.startswith("rrr_")]
+            figures = [name for name in figures if not name.endswith(("_lower", "_upper"))]
         header = [_heading(name, content.level) for name in figures]
         rows = []
         previous: dict[str, Any] = {}
@@ -135,8 +141,8 @@ class ResultTable:
                 previous and same < len(labels) - 1 and row[labels[same]] == previous[labels[same]]
             ):
                 same += 1
-            shown = [""] * same + [_label_text(row[name]) for name in labels[same:]]
-            rows.append(shown + [figure_text(name, row[name]) for name in figures])
+            shown = [""] * same + [label_text(row[name]) for name in labels[same:]]
+            rows.append(shown + [_cell(name, row) for name in figures])
             previous = row
         return Layout(content.title, content.facts, labels + header, rows, len(labels), self.notes)
 
@@ -164,12 +170,18 @@ def normal_columns(
     }
 
 
+def _cell(name: str, row: Mapping[str, Any]) -> str:
+    """A threshold has no odds ratio."""
+    blank = name == "odds_ratio" and "estimate" in row and math.isnan(row[name])
+    return "" if blank else figure_text(name, row[name])
+
+
 def _heading(name: str, level: float) -> str:
-    end = name.removeprefix("rrr_")
+    end = name.rpartition("_")[2]
     return f"{end} {100 * level:g}%" if end in ("lower", "upper") else name
 
 
-def _label_text(label: Any) -> str:
+def label_text(label: Any) -> str:
     return f"{label:.10g}" if isinstance(label, float) else str(label)
 
 

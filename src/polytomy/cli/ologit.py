@@ -1,0 +1,60 @@
+"""``polytomy ologit``: the same as ``mlogit``, for ordered classes."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from polytomy.cli import analysis
+from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions, Tables
+from polytomy.cli.options import Data, Json, Reading, option
+
+if TYPE_CHECKING:
+    from polytomy.io.table import Table
+
+
+def ologit(
+    data: Data,
+    formula: Formula,
+    *,
+    order: Annotated[
+        list[str] | None,
+        option(
+            MODEL,
+            "The classes from lowest to highest; else as the file declares, or by number.",
+            metavar="A,B,C",
+        ),
+    ] = None,
+    link: Annotated[
+        Literal["logit", "probit"], option(MODEL, "Logistic or normal noise.")
+    ] = "logit",
+    non_parallel: Annotated[
+        list[str] | None,
+        option(MODEL, "Give this a slope for each cut. Repeat for more.", metavar="TERM"),
+    ] = None,
+    model: Model,
+    odds_ratios: Annotated[
+        bool, option(TABLES, "Odds ratios with intervals.", "--odds-ratios")
+    ] = False,
+    test_parallel: Annotated[
+        Literal["wald", "lr"] | None, option(TABLES, "Test proportional odds.")
+    ] = None,
+    questions: Questions,
+    reading: Reading,
+    files: Files,
+    as_json: Json = False,
+) -> None:
+    """Fit an ordered logit or probit, with standard errors, tests and marginal effects."""
+    from polytomy.inference.ologit import ologit as fit
+
+    arguments = model.arguments()
+    classes = analysis.listed(order[0]) if order and len(order) == 1 else order or None
+
+    def analyse(table: "Table") -> Tables:
+        result = fit(formula, table, classes, link, non_parallel=non_parallel or (), **arguments)
+        tables: Tables = {"coefficients": result}
+        if odds_ratios:
+            tables["odds_ratios"] = result.odds_ratios()
+        tables |= questions.tests(result)
+        if test_parallel:
+            tables["test_parallel"] = result.test_parallel(method=test_parallel)
+        return tables | questions.estimates(result, table)
+
+    analysis.report(analyse, data, reading, files, as_json)

@@ -1,0 +1,81 @@
+"""The rows of each subgroup, for effects and probabilities within it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+
+from polytomy.arrays import Ints
+from polytomy.errors import InputError
+from polytomy.inference.data.columns import Categories, categories_of, open_frame
+from polytomy.inference.data.sample import Sample
+from polytomy.io.names import listing
+
+_MOST_GROUPS = 200
+
+
+def subgroups(sample: Sample, by: Any) -> tuple[list[tuple[dict[str, Any], Ints]], list[str]]:
+    """Each combination of values that occurs, with its rows in the sample; and any notes."""
+    columns = {name: _column(sample, name, values) for name, values in _sources(by).items()}
+    codes = np.column_stack([column.codes for column in columns.values()])
+    known = np.flatnonzero((codes >= 0).all(axis=1))
+    if not len(known):
+        raise InputError("Every row of the fit has a missing value in by.")
+    found, places = np.unique(codes[known], axis=0, return_inverse=True)
+    if len(found) > _MOST_GROUPS:
+        raise InputError(
+            f"{listing(list(columns))} would make {len(found):,} subgroups, and the limit is "
+            f"{_MOST_GROUPS}. Group the values first, or set chosen ones with at."
+        )
+    groups = [
+        (
+            {name: c.levels[code] for (name, c), code in zip(columns.items(), cell, strict=True)},
+            known[places.ravel() == place],
+        )
+        for place, cell in enumerate(found)
+    ]
+    lost = len(codes) - len(known)
+    return groups, [f"Rows in no subgroup, for a missing value: {lost:,}."] if lost else []
+
+
+def _sources(by: Any) -> dict[str, Any]:
+    """Each name with its values; or with None, for a variable of the formula."""
+    if isinstance(by, str):
+        return {by: None}
+    if isinstance(by, Mapping) and by:
+        return {str(name): values for name, values in by.items()}
+    if isinstance(by, list | tuple) and by and all(isinstance(name, str) for name in by):
+        return dict.fromkeys(by)
+    series = nw.from_native(by, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return {str(series.name or "group"): by}
+    if isinstance(by, np.ndarray):
+        return {"group": by}
+    raise InputError(
+        "by must be a variable of the formula, a list of them, a column of the data, or a dict "
+        "such as {'site': data['site']}."
+    )
+
+
+def _column(sample: Sample, name: str, values: Any) -> Categories:
+    if values is None:
+        if name not in sample.columns:
+            raise InputError(
+                f"The formula has no variable {name!r}, and the fit keeps no other column. "
+                f"Give its values, as in by=data[{name!r}]."
+            )
+        column = sample.columns[name]
+        if isinstance(column, Categories):
+            return column
+        return categories_of(open_frame({name: column}).get_column(name), name)
+    if np.ndim(values) != 1 or len(values) != len(sample.index):
+        raise InputError(f"by needs {len(sample.index):,} values, one for each row of the data.")
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if not isinstance(series, nw.Series):
+        values = values if isinstance(values, np.ndarray) else list(values)
+        series = open_frame({name: values}).get_column(name)
+    index = nw.maybe_get_index(series)
+    if index is not None and not isinstance(sample.index, range) and not index.equals(sample.index):
+        raise InputError("The index of by is not that of the data of the fit. Align it first.")
+    return categories_of(series, name)[sample.rows]
