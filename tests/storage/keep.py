@@ -126,6 +126,12 @@ def _write_models():
     made["numbers-ordinal"] = pt.OrdinalClassifier(order=[2, 0, 1]).fit(X, X[:, :3].argmax(axis=1))
     made["numbers-scaled"] = make_pipeline(StandardScaler(), pt.SoftmaxClassifier())
     made["numbers-scaled"].fit(X, X[:, :3].argmax(axis=1))
+    for name, model in {
+        "kernel-pairs": pt.OvOClassifier(kernel="rbf"),
+        "kernel-landmark-pairs": pt.OvOClassifier(kernel="rbf", n_landmarks=8),
+        "kernel-softmax": pt.SoftmaxClassifier(kernel="rbf", n_landmarks=8),
+    }.items():
+        made[f"numbers-{name}"] = model.fit(X, X[:, :3].argmax(axis=1))
     for name, model in (made | {"labels": _with_labels_of_every_kind()}).items():
         if not Path(f"{name}.model").exists():
             pt.save(model, f"{name}.model")

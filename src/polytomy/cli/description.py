@@ -9,12 +9,19 @@ from polytomy.models.base import CPath
 from polytomy.models.calibrated import CalibratedModel
 from polytomy.models.conformal import ConformalModel
 from polytomy.models.decision import DecisionModel
+from polytomy.models.kernel import KernelModel, kernel_part
 from polytomy.models.layers import layers
 from polytomy.models.linear import LinearModel
+from polytomy.models.ordinal import OrdinalModel
 from polytomy.report.text import format_table
 from polytomy.storage.saved import Recipe, SavedModel
 
 _SHORT_TABLE = 30
+_KERNEL_METHODS = {
+    "exact": "exact",
+    "landmarks": "on landmarks",
+    "mixed": "large pairs on landmarks",
+}
 _CALIBRATORS = {"Temperature": "temperature", "Sigmoids": "platt", "Isotonic": "isotonic"}
 
 
@@ -49,9 +56,16 @@ def _structure(model: Any) -> dict[str, Any]:
             found["calibrate"] = _CALIBRATORS[type(layer.calibrator).__name__]
         elif isinstance(layer, LinearModel):
             found["strategy"] = layer.link
+        elif isinstance(layer, KernelModel):
+            found["strategy"] = layer.linear.link
+        elif isinstance(layer, OrdinalModel):
+            found |= {"strategy": "ordinal", "ranks": layer.ranks, "thresholds": layer.thresholds}
         else:
             found |= {"strategy": "ovo", "rule": layer.rule, "coupling": layer.coupling}
             found |= {"ties": layer.ties, "platt": layer.platt is not None}
+    if (part := kernel_part(layers(model)[-1])) is not None:
+        found |= {"kernel": "rbf", "gamma": part.kernel.gamma, "kernel_method": part.method}
+        found["kernel_rows"] = part.kernel.rows.shape[0]
     return found
 
 
@@ -86,6 +100,14 @@ def overview(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ("Features", f"{figures['n_features']:,}"),
         ("Model", _method(figures)),
     ]
+    if "kernel" in figures:
+        how, rows = (
+            _KERNEL_METHODS[figures["kernel_method"]],
+            counted(figures["kernel_rows"], "training row"),
+        )
+        lines.append(
+            ("Kernel", f"RBF, gamma {figures['gamma']:.4g}, {how}; the model holds {rows}")
+        )
     if figures["C"] is not None:
         lines.append(("C", f"{figures['C']:.4g}{_choice(figures)}"))
     if convergence := figures["convergence"]:

@@ -25,7 +25,7 @@ def inspect(
 
     saved = read_model(model)
     figures = describe(saved)
-    figures["strongest_features"] = _strongest(saved, top)
+    figures["strongest_features"] = [] if "kernel" in figures else _strongest(saved, top)
     if as_json:
         print_json(figures)
         return
@@ -79,6 +79,8 @@ def _path_table(path: dict[str, Any], chosen: float) -> str:
 
 
 def _strongest_table(figures: dict[str, Any]) -> str:
+    if "kernel" in figures:
+        return "A kernel model has no weight for a feature. polytomy explain ranks its columns."
     rows = []
     for entry in figures["strongest_features"]:
         cells = [(f["feature"], f"{f['weight']:+.3g}") for f in entry["features"]]

@@ -23,9 +23,14 @@ STRATEGIES = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "ovo": "Ov
 Scoring = Literal["log_loss", "brier", "accuracy", "balanced_accuracy"]
 SCORING_HELP = "What C is chosen by: log_loss (the default), brier, accuracy or balanced_accuracy."
 
-_RANGES: dict[str, tuple[Callable[[float], bool], str]] = {
+_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "l1_ratio": (lambda ratio: 0 <= ratio <= 1, "from 0 to 1"),
     "tol": (lambda gap: 0 < gap < 1, "above 0 and below 1"),
+    "gamma": (
+        lambda text: text in ("cv", "scale") or 0 < _number(text) < math.inf,
+        "a number above 0, scale or cv",
+    ),
+    "n_landmarks": (lambda count: count >= 2, "2 or more"),
     "max_iter": (lambda steps: steps >= 1, "1 or more"),
     "n_jobs": (lambda threads: threads != 0, "other than 0"),
     "cv": (lambda folds: folds >= 2, "2 or more"),
@@ -47,6 +52,17 @@ class Method:
     C: Annotated[
         str, option(_MODEL, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
     ] = "cv"
+    kernel: Annotated[
+        Literal["linear", "rbf"] | None,
+        option(_MODEL, "linear (the default), or rbf for curved boundaries.", metavar="NAME"),
+    ] = None
+    gamma: Annotated[
+        str | None,
+        option(_MODEL, "Of the rbf kernel: cv (the default), scale or a number.", metavar="G"),
+    ] = None
+    n_landmarks: Annotated[
+        int | None, option(_MODEL, "Training rows that the kernel is expanded on.", metavar="N")
+    ] = None
     l1_ratio: Annotated[
         float | None, option(_MODEL, "From 0 (ridge, the default) to 1 (lasso).", metavar="R")
     ] = None
@@ -120,13 +136,15 @@ class Method:
 
     def __post_init__(self) -> None:
         """Refuse, before any file is read, an option that would have no effect."""
-        chooses_c = self.inverse_penalty == "cv"
         for names, applies, needed in (
             (("rule", "coupling", "ties", "platt"), self.strategy == "ovo", "--strategy ovo"),
             (("ties",), self.rule == "vote", "--rule vote"),
             (("grouped",), self.strategy == "softmax", "--strategy softmax"),
             (("grouped",), bool(self.l1_ratio), "an --l1-ratio above 0"),
-            (("scoring", "one_se"), chooses_c, "--C cv"),
+            (("gamma", "n_landmarks"), self.kernel == "rbf", "--kernel rbf"),
+            (("l1_ratio",), self.kernel != "rbf" or not self.l1_ratio, "--kernel linear"),
+            (("scoring",), self.searches, "--C cv"),
+            (("one_se",), self.inverse_penalty == "cv", "--C cv"),
             (("cv", "groups"), self.uses_folds, "--C cv, --platt, --calibrate or --coverage"),
             (_SET_OPTIONS, self.coverage is not None, "--coverage"),
             (("rank_penalty",), self.set_method == "raps", "--set-method raps"),
@@ -152,8 +170,12 @@ class Method:
         return self.calibrate is not None or self.coverage is not None
 
     @property
+    def searches(self) -> bool:
+        return self.inverse_penalty == "cv" or (self.kernel == "rbf" and self.gamma in (None, "cv"))
+
+    @property
     def uses_folds(self) -> bool:
-        return self.inverse_penalty == "cv" or self.platt or self.wrapped
+        return self.searches or self.platt or self.wrapped
 
     @property
     def inverse_penalty(self) -> float | str:
@@ -188,6 +210,10 @@ class Method:
             "fit_intercept": self.fit_intercept,
             "verbose": sys.stderr.isatty() and not self.wrapped,
         }
+        if self.kernel == "rbf":
+            params["gamma"] = self.gamma or "cv"
+            if params["gamma"] not in ("cv", "scale"):
+                params["gamma"] = float(params["gamma"])
         classifier = getattr(polytomy, STRATEGIES[self.strategy])(**params)
         folds = {name: given[name] for name in ("cv", "random_state") if name in given}
         if self.calibrate:

@@ -1,12 +1,18 @@
 """Checks of arguments that several estimators take."""
 
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
 
 from polytomy.errors import InputError
+
+
+def as_number(value: Any, whole: bool = False) -> Any:
+    """``value`` if it is such a number, and otherwise NaN, which fails every comparison."""
+    valid = isinstance(value, Integral if whole else Real) and not isinstance(value, bool)
+    return value if valid else np.nan
 
 
 def check_flags(**flags: Any) -> None:

@@ -2,7 +2,6 @@
 
 import warnings
 from dataclasses import replace
-from numbers import Integral, Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,24 +12,32 @@ from polytomy.arrays import Array, Features, Labels, is_tensor, to_numpy
 from polytomy.design.devices import labels_beside
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators import validation
-from polytomy.estimators.arguments import check_flags
-from polytomy.estimators.block_options import check_options, choose_C_on_sample
+from polytomy.estimators.arguments import as_number, check_flags
+from polytomy.estimators.block_options import check_options, choose_C_on_sample, warn_of_sample
 from polytomy.estimators.blocks import block_set, comes_in_blocks, labelled_blocks
 from polytomy.estimators.convergence_warnings import (
     warn_of_unconverged_folds,
     warn_unless_converged,
 )
 from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.kernel_options import (
+    check_kernel,
+    kernel_settings,
+    kernel_settings_of_blocks,
+    searches,
+)
 from polytomy.estimators.lazy import accuracy_on_dask, block_by_block
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.fitting.cv_path.search import choose_C
+from polytomy.fitting.kernel.landmarks import landmarks_of_blocks
 from polytomy.fitting.means import feature_means
 from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.models.base import Convergence, CPath, Fitted, Model
+from polytomy.models.kernel import KernelPart, kernel_part
 from polytomy.models.linear import Link
 from polytomy.models.reference import Sample
-from polytomy.progress import Progress, progress_bar
+from polytomy.progress import Progress, part_of, progress_bar
 from polytomy.rows.dask_input import is_dask
 from polytomy.threads import thread_count
 
@@ -143,6 +150,10 @@ class Classifier(Predictor):
     random_state: Any
     n_jobs: int | None
     verbose: bool
+    # Defaults here too, for a classifier that takes no kernel, or was pickled without one.
+    kernel: str = "linear"
+    gamma: float | str = "scale"
+    n_landmarks: int | None = None
     _link: ClassVar[Link | None] = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -182,6 +193,31 @@ class Classifier(Predictor):
     @property
     def n_iter_(self) -> int:
         return 1 if self.convergence_ is None else self.convergence_.n_iter
+
+    @property
+    def gamma_(self) -> float:
+        return self._kernel_part.kernel.gamma
+
+    @property
+    def kernel_method_(self) -> str:
+        return self._kernel_part.method
+
+    @property
+    def n_kernel_rows_(self) -> int:
+        return int(self._kernel_part.kernel.rows.shape[0])
+
+    @property
+    def _kernel_part(self) -> KernelPart:
+        if (part := kernel_part(self._state.model)) is None:
+            raise AttributeError('Only a model fitted with kernel="rbf" has this attribute.')
+        return part
+
+    def _require_linear(self) -> None:
+        if kernel_part(self._state.model) is not None:
+            raise AttributeError(
+                "A kernel model has no coefficient for a column: its scores are weighted sums of "
+                "similarities to training rows. polytomy.explain shows what each column does."
+            )
 
     @property
     def penalty(self) -> str:
@@ -229,8 +265,13 @@ class Classifier(Predictor):
     def _fit_data(
         self, data: TrainingSet, classes: Labels, groups: Any, progress: Progress
     ) -> tuple[Fit, float | None, CPath | None]:
-        settings = self._settings(progress)
-        if self.C == "cv":
+        settings, path = self._settings(progress), None
+        if self.kernel != "linear":
+            stages = 1 + searches(self)
+            first = replace(settings, progress=part_of(progress, 0, stages))
+            settings, path = kernel_settings(self, data, first, groups)
+            settings = replace(settings, progress=part_of(progress, stages - 1, stages))
+        elif self.C == "cv":
             folds = make_folds(self.cv, data.X, data.codes, groups, self.random_state)
             return choose_C(
                 self._strategy(),
@@ -242,37 +283,45 @@ class Classifier(Predictor):
                 link=self._link,
             )
         fit = fit_present_classes(self._strategy(), data, settings, self._start(classes, data))
-        return fit, settings.C, None
+        return fit, settings.C, path
 
     def _fit_in_blocks(self, X: Any, y: Any, sample_weight: Any, progress: Progress) -> Fitted:
         settings, path = self._settings(progress), None
         with labelled_blocks(X, y, sample_weight, settings.threads) as labelled:
             classes, present, data = block_set(labelled, self.class_weight)
             check_classes(classes, present)
-            if self.C == "cv":
-                C, path = choose_C_on_sample(self, data, settings)
-                settings = replace(settings, C=C)
-            no_rows = TrainingSet(np.empty((0, data.n_features)), np.empty(0, int), np.empty(0), 0)
-            fit = self._fit_blocks(data, settings, self._start(classes[present], no_rows))
+            if searches(self):
+                warn_of_sample(data)
+            if self.kernel != "linear":
+                settings, path = kernel_settings_of_blocks(self, data, settings)
+                landmarks = landmarks_of_blocks(data, settings)
+                features, linear = landmarks.features_of_blocks(data), replace(settings, gamma=None)
+                fit = landmarks.restore(self._fit_blocks(features, linear, None))
+            else:
+                if self.C == "cv":
+                    C, path = choose_C_on_sample(self, data, settings)
+                    settings = replace(settings, C=C)
+                no_rows = TrainingSet(
+                    np.empty((0, data.n_features)), np.empty(0, int), np.empty(0), 0
+                )
+                fit = self._fit_blocks(data, settings, self._start(classes[present], no_rows))
             means, sample = data.survey.means, data.uniform_sample()
         if not present.all():
             fit = replace(fit, model=fit.model.widened(present))
         return Fitted(classes, fit.model, None, fit.convergence, settings.C, path, means, sample)
 
     def _check_parameters(self) -> None:
-        def number(value: Any, kind: type = Real) -> Any:
-            return value if isinstance(value, kind) and not isinstance(value, bool) else np.nan
-
         searched = isinstance(self.C, str) and self.C == "cv"
         for name, valid, wanted in (
-            ("C", number(self.C) > 0 or searched, "above 0, numpy.inf or 'cv'"),
-            ("l1_ratio", 0 <= number(self.l1_ratio) <= 1, "from 0 to 1"),
-            ("tol", 0 < number(self.tol) < 1, "above 0 and below 1"),
-            ("max_iter", number(self.max_iter, Integral) >= 1, "a whole number, 1 or more"),
+            ("C", as_number(self.C) > 0 or searched, "above 0, numpy.inf or 'cv'"),
+            ("l1_ratio", 0 <= as_number(self.l1_ratio) <= 1, "from 0 to 1"),
+            ("tol", 0 < as_number(self.tol) < 1, "above 0 and below 1"),
+            ("max_iter", as_number(self.max_iter, whole=True) >= 1, "a whole number, 1 or more"),
         ):
             if not valid:
                 raise InputError(f"{name} must be {wanted}, got {getattr(self, name)!r}.")
         check_flags(fit_intercept=self.fit_intercept, one_se=self.one_se)
+        check_kernel(self)
 
 
 def check_classes(classes: Labels, weighted: Array) -> None:

@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from polytomy.errors import DataWarning
 from polytomy.estimators.blocks import refuse_blocks
+from polytomy.estimators.kernel_options import searches
 from polytomy.fitting.base import Settings, TrainingSet
 from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.models.base import CPath
@@ -18,7 +19,7 @@ from polytomy.progress import no_progress
 
 def check_options(classifier: Any, X: Any, groups: Any) -> None:
     """Refuse, before any row is read, what only a fit in memory can do."""
-    chooses_C = classifier.C == "cv"
+    chooses_C = searches(classifier)
     for given, what, remedy in (
         (getattr(classifier, "estimator", None) is not None, "An estimator", "Leave it None"),
         (
@@ -33,8 +34,7 @@ def check_options(classifier: Any, X: Any, groups: Any) -> None:
             refuse_blocks(X, what, remedy)
 
 
-def choose_C_on_sample(classifier: Any, data: BlockSet, settings: Settings) -> tuple[float, CPath]:
-    """Cross-validate on the sample. C is a prior variance, so more rows want about the same."""
+def warn_of_sample(data: BlockSet) -> None:
     if data.n_rows > data.sample_rows:
         warnings.warn(
             f"In blocks, C is chosen on a sample of about {data.sample_rows:,} of the "
@@ -42,6 +42,10 @@ def choose_C_on_sample(classifier: Any, data: BlockSet, settings: Settings) -> t
             DataWarning,
             stacklevel=4,
         )
+
+
+def choose_C_on_sample(classifier: Any, data: BlockSet, settings: Settings) -> tuple[float, CPath]:
+    """Cross-validate on the sample. C is a prior variance, so more rows want about the same."""
     return data.on_sample(partial(_choose_C, clone(classifier)), settings)
 
 

@@ -18,12 +18,14 @@ from polytomy.estimators.reduction import Reduction
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.fitting.folds import Folds, as_groups, stratified_folds
+from polytomy.fitting.kernel.strategy import with_kernel
 from polytomy.fitting.memory import require_memory
 from polytomy.fitting.one_vs_one import fit_one_vs_one
 from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.fitting.out_of_core.pairs import fit_pair_blocks
 from polytomy.fitting.pairs.platt import fit_pair_platt
 from polytomy.models.base import CPath, Model
+from polytomy.models.kernel import kernel_part
 from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel, check_rules
 from polytomy.models.pairwise_margins import PairCoefficients
 from polytomy.pairwise.pairs import pair_list
@@ -31,6 +33,7 @@ from polytomy.pairwise.votes import Diagnosis
 from polytomy.progress import Progress, part_of
 
 _DEFERRED_FROM_BYTES = 16_000_000
+_fit_pairs = with_kernel(fit_one_vs_one, by_pairs=True)
 
 
 class OvOClassifier(Reduction):
@@ -51,6 +54,9 @@ class OvOClassifier(Reduction):
     platt : "auto" or bool, default="auto"
         Whether to fit a sigmoid to each pair's out-of-fold margins, which refits every pair on
         each fold. ``"auto"`` does so when ``estimator`` has no ``predict_proba``.
+    kernel, gamma, n_landmarks
+        As in ``SoftmaxClassifier``, as are ``gamma_``, ``kernel_method_`` and ``n_kernel_rows_``.
+        A pair of up to 12,500 rows is fitted exactly, unless ``n_landmarks`` is given.
     C, l1_ratio, fit_intercept, tol, max_iter
         Of each built-in binary model, as in ``SoftmaxClassifier``. With an ``estimator`` they must
         be left alone.
@@ -89,6 +95,9 @@ class OvOClassifier(Reduction):
         coupling: str = "wu-lin-weng",
         ties: str = "coupling",
         platt: bool | str = "auto",
+        kernel: str = "linear",
+        gamma: float | str = "scale",
+        n_landmarks: int | None = None,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         class_weight: Any = None,
@@ -107,6 +116,9 @@ class OvOClassifier(Reduction):
         self.coupling = coupling
         self.ties = ties
         self.platt = platt
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_landmarks = n_landmarks
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -207,7 +219,7 @@ class OvOClassifier(Reduction):
         kind = _VoteOnTrial if self.rule == "vote" else OneVsOneModel
 
         def strategy(data: TrainingSet, settings: Settings, start: Model | None) -> Fit:
-            return self._under("coupling", fit_one_vs_one(data, settings, start), kind)
+            return self._under("coupling", _fit_pairs(data, settings, start), kind)
 
         return strategy
 
@@ -232,8 +244,10 @@ class OvOClassifier(Reduction):
         if self.estimator is None and self._scales():
             assert C is not None
             settings = replace(self._settings(self._stage(progress, 1)), C=C)
+            if (part := kernel_part(fit.model)) is not None:
+                settings = replace(settings, gamma=part.kernel.gamma, n_landmarks=self.n_landmarks)
             folds = self._folds(Rows(data.X), data, groups)
-            fit = _scaled(fit, fit_one_vs_one, data, settings, folds, lambda X: X)
+            fit = _scaled(fit, _fit_pairs, data, settings, folds, lambda X: X)
         return self._under(self.rule, fit), C, path
 
     def _fit_external(

@@ -7,6 +7,7 @@ from polytomy.estimators.external.fitter import ExternalFitter
 from polytomy.estimators.external.models import Clones, has_probabilities
 from polytomy.estimators.reduction import Reduction
 from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
+from polytomy.fitting.kernel.strategy import with_kernel
 from polytomy.fitting.one_vs_rest import fit_one_vs_rest
 from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.fitting.out_of_core.linear import fit_linear_blocks
@@ -25,6 +26,8 @@ class OvRClassifier(Reduction):
     estimator : scikit-learn classifier, optional
         Cloned for each class. The default is the built-in logistic regression. An estimator
         without ``predict_proba`` gives scores and predictions only.
+    kernel, gamma, n_landmarks
+        As in ``SoftmaxClassifier``, as are ``gamma_``, ``kernel_method_`` and ``n_kernel_rows_``.
     C, l1_ratio, fit_intercept, tol, max_iter
         Of each built-in binary model, as in ``SoftmaxClassifier``. With an ``estimator`` they must
         be left alone.
@@ -54,6 +57,9 @@ class OvRClassifier(Reduction):
         estimator: Any = None,
         *,
         C: float | str = 1.0,
+        kernel: str = "linear",
+        gamma: float | str = "scale",
+        n_landmarks: int | None = None,
         l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         class_weight: Any = None,
@@ -68,6 +74,9 @@ class OvRClassifier(Reduction):
     ) -> None:
         self.estimator = estimator
         self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_landmarks = n_landmarks
         self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.class_weight = class_weight
@@ -100,7 +109,7 @@ class OvRClassifier(Reduction):
             )
 
     def _strategy(self) -> Strategy:
-        return fit_one_vs_rest
+        return with_kernel(fit_one_vs_rest)
 
     def _fit_blocks(self, data: BlockSet, settings: Settings, start: Model | None) -> Fit:
         return fit_linear_blocks(data, settings, start, "ovr")

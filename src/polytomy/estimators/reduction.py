@@ -27,6 +27,9 @@ from polytomy.progress import Progress
 
 _BUILT_IN_DEFAULTS = {
     "C": 1.0,
+    "kernel": "linear",
+    "gamma": "scale",
+    "n_landmarks": None,
     "l1_ratio": 0.0,
     "fit_intercept": True,
     "tol": 1e-6,
@@ -86,6 +89,7 @@ class Reduction(Classifier):
     def _require_built_in(self) -> None:
         if self._clones is not None:
             raise AttributeError("Only the built-in model has coefficients; see estimators_.")
+        self._require_linear()
 
     def _fit_external(
         self, fitter: ExternalFitter, data: TrainingSet, groups: Any, progress: Progress

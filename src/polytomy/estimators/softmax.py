@@ -9,6 +9,7 @@ from polytomy.arrays import Floats, Labels
 from polytomy.estimators.arguments import check_flags
 from polytomy.estimators.base import Classifier
 from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet
+from polytomy.fitting.kernel.strategy import with_kernel
 from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.fitting.out_of_core.linear import fit_linear_blocks
 from polytomy.fitting.softmax import fit_softmax
@@ -29,6 +30,14 @@ class SoftmaxClassifier(Classifier):
     C : float or "cv", default=1.0
         Inverse strength of the penalty. ``numpy.inf`` is no penalty; ``"cv"`` chooses it by
         cross-validation.
+    kernel : {"linear", "rbf"}, default="linear"
+        ``"rbf"`` fits curved boundaries, from the similarities ``exp(-gamma * |x - z|**2)`` to
+        training rows z. Columns should then be on one scale, as `TableEncoder` leaves them.
+    gamma : "scale", "cv" or float, default="scale"
+        Of the kernel. ``"scale"`` is ``1 / (p * X.var())``; ``"cv"`` chooses it by
+        cross-validation, together with C if that is ``"cv"`` too.
+    n_landmarks : int, optional
+        How many training rows the kernel is expanded on. The default is up to 1,500.
     l1_ratio : float, default=0.0
         0 is ridge, 1 is the lasso, and values between are the elastic net.
     grouped : bool, default=False
@@ -62,6 +71,12 @@ class SoftmaxClassifier(Classifier):
     intercept_ : ndarray of shape (K,), or (1,) for two classes
     C_ : float
         The value of C that was used.
+    gamma_ : float
+        With a kernel, the value used. There is then no ``coef_`` or ``intercept_``.
+    kernel_method_ : {"exact", "landmarks", "mixed"}
+        Whether every binary fit of a kernel model used all of its rows, none did, or some.
+    n_kernel_rows_ : int
+        The training rows that a kernel model holds.
     convergence_ : Convergence
         ``status``, ``converged``, ``n_iter``, and ``gap``: the relative distance of the
         objective from its optimum, which is a proved bound if ``certified``.
@@ -77,6 +92,9 @@ class SoftmaxClassifier(Classifier):
         self,
         C: float | str = 1.0,
         *,
+        kernel: str = "linear",
+        gamma: float | str = "scale",
+        n_landmarks: int | None = None,
         l1_ratio: float = 0.0,
         grouped: bool = False,
         fit_intercept: bool = True,
@@ -92,6 +110,9 @@ class SoftmaxClassifier(Classifier):
         verbose: bool = False,
     ) -> None:
         self.C = C
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_landmarks = n_landmarks
         self.l1_ratio = l1_ratio
         self.grouped = grouped
         self.fit_intercept = fit_intercept
@@ -116,6 +137,7 @@ class SoftmaxClassifier(Classifier):
 
     @property
     def _linear(self) -> LinearModel:
+        self._require_linear()
         model: LinearModel = self._state.model
         return model
 
@@ -124,7 +146,7 @@ class SoftmaxClassifier(Classifier):
         check_flags(grouped=self.grouped, warm_start=self.warm_start)
 
     def _strategy(self) -> Strategy:
-        return fit_softmax
+        return with_kernel(fit_softmax)
 
     def _fit_blocks(self, data: BlockSet, settings: Settings, start: Model | None) -> Fit:
         return fit_linear_blocks(data, settings, start, "softmax")
@@ -136,6 +158,8 @@ class SoftmaxClassifier(Classifier):
         usable = (
             self.warm_start
             and self.__sklearn_is_fitted__()
+            and self.kernel == "linear"
+            and isinstance(self._state.model, LinearModel)
             and self.n_features_in_ == data.X.shape[1]
             and np.array_equal(self.classes_, classes)
             and np.isfinite(self.intercept_).all()

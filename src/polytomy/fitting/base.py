@@ -89,6 +89,9 @@ class Settings:
     max_iter: int = 500
     threads: int = 1
     progress: Progress = no_progress
+    gamma: float | None = None
+    """Of an RBF kernel. None is a linear model."""
+    n_landmarks: int | None = None
     n_fits: float = 1
     """The work of about this many such fits is to come, which may repay compiling."""
     solver: Solver | None = None

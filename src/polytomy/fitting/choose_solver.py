@@ -1,15 +1,24 @@
 """The one place that chooses a solver, and refuses a problem. See docs/architecture.md."""
 
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from polytomy.arrays import is_sparse, is_tensor, stored_values
 from polytomy.compilation import Family, use_kernels
+from polytomy.errors import option
 from polytomy.fitting.base import Method, Settings, Solver, TrainingSet
-from polytomy.fitting.footprint import StrategyName, check_fit, ovo_bytes, weight_vectors
+from polytomy.fitting.footprint import (
+    StrategyName,
+    check_fit,
+    data_bytes,
+    ovo_bytes,
+    weight_vectors,
+)
+from polytomy.fitting.memory import require_memory
 from polytomy.models.linear import Link
+from polytomy.resources import memory_limit
 
 # Multiplications in a pass, up to which array code ends before kernels would even load.
 SMALL_NEWTON, SMALL_BATCH = 300_000, 500_000
@@ -22,6 +31,8 @@ _QUICKER_IN_DUAL, _MOST_IN_DUAL = 400, 4096
 _MOST_DENSIFIED = 2_000_000  # values
 _LARGEST_STACKED_HESSIAN, _MOST_STACKED_FOLDS, _FINEST_STACKED_TOL = 2600, 50, 1e-5
 _FEWEST_STACKED_STEPS = 10  # a user who limits the steps tightly gets a fit for each fold
+_MOST_EXACT_ROWS, _MOST_CLASS_BLOCKS, _ASSUMED_MEMORY = 12_500, 4e8, 8e9  # rows, values, bytes
+_FEWEST_LANDMARKS, _USUAL_LANDMARKS, _MOST_FEATURES = 100, 1500, 300_000_000
 # The reference code's seconds for a whole fit: for each multiplication of a pass, and each score.
 _SECONDS = {"dense": (2e-8, 1.2e-6), "sparse": (4e-7, 1.2e-6)}
 
@@ -121,3 +132,45 @@ def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> M
 def _reference_seconds(data: TrainingSet, scores_a_row: int) -> float:
     by_value, by_score = _SECONDS["sparse" if is_sparse(data.X) else "dense"]
     return scores_a_row * (by_value * stored_values(data.X) + by_score * len(data.codes))
+
+
+class KernelLimits(NamedTuple):
+    exact_rows: int
+    """The most rows in a pair that is fitted exactly."""
+    keeps_class_blocks: bool
+    threads: int
+
+
+def fits_exact_pairs(data: TrainingSet, settings: Settings) -> bool:
+    """Whether kernel one-vs-one goes pair by pair, and not on landmarks that all pairs share."""
+    if is_tensor(data.X) or settings.n_landmarks is not None:
+        return False
+    n, K = len(data.codes), data.n_classes
+    smallest = int(np.sort(data.class_sizes)[:2].sum())
+    if smallest > kernel_limits(data, settings).exact_rows:
+        return False
+    needed = 8 * n * (K - 1) + 2 * data_bytes(n, data.X.shape[1], data.non_zeros)
+    require_memory(needed, f"Kernel one-vs-one on {n:,} rows of {K:,} classes", "Use softmax.")
+    return True
+
+
+def kernel_limits(data: TrainingSet, settings: Settings) -> KernelLimits:
+    """Pairs' kernel matrices may take a third of memory, and the classes' own blocks a sixth."""
+    room, sizes = (memory_limit() or _ASSUMED_MEMORY) / 8, data.class_sizes
+    exact_rows = min(_MOST_EXACT_ROWS, int((room / 3) ** 0.5))
+    largest = min(exact_rows, int(np.sort(sizes)[-2:].sum()))
+    own_blocks = float((sizes[sizes < exact_rows] ** 2.0).sum())
+    threads = min(settings.threads, max(1, int(room / 3 / largest**2)))
+    return KernelLimits(exact_rows, own_blocks <= min(room / 6, _MOST_CLASS_BLOCKS), threads)
+
+
+def landmark_count(n_rows: int, settings: Settings, in_memory: bool = True) -> int:
+    """The user's number, or as many as keep the features to a few GB. Refuses what cannot fit."""
+    usual = min(_USUAL_LANDMARKS, max(_FEWEST_LANDMARKS, _MOST_FEATURES // n_rows))
+    count = min(n_rows, settings.n_landmarks or usual)
+    require_memory(
+        8 * count * (4 * count + n_rows * in_memory),
+        f"A kernel model of {n_rows:,} rows on {count:,} landmarks",
+        f"Lower {option('n_landmarks')}, or fit in blocks.",
+    )
+    return count

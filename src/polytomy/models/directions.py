@@ -1,4 +1,4 @@
-"""One weight vector for each class of any built-in model, to show what speaks for the class."""
+"""One weight vector for each class of any linear model, to show what speaks for the class."""
 
 import numpy as np
 
@@ -6,6 +6,7 @@ from polytomy.arrays import Floats
 from polytomy.models.base import Model
 from polytomy.models.layers import layers
 from polytomy.models.linear import LinearModel
+from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
 from polytomy.pairwise.pairs import pairs_of
 
@@ -15,6 +16,10 @@ def class_directions(model: Model) -> Floats:
     core = layers(model)[-1]
     if isinstance(core, LinearModel):
         return np.vstack([-core.coef, core.coef]) if len(core.coef) == 1 else core.coef
+    if isinstance(core, OrdinalModel):  # a weight pushes towards one end, and away from the other
+        return np.outer(
+            np.where(core.ranks < 0, 0, 2 * core.ranks / core.ranks.max() - 1), core.coef
+        )
     margins = core.margins
     sums = _span_sums(margins) if isinstance(margins, PairSpan) else _coefficient_sums(margins)
     directions = np.zeros((core.n_classes, core.n_features))

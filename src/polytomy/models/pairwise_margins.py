@@ -91,11 +91,10 @@ class PairCoefficients(PairMargins):
         return self
 
 
-@dataclass(frozen=True, eq=False)
-class PairSpan(PairMargins):
-    """Each pair's weight vector as a combination of that pair's training rows.
+class DualPairs(PairMargins):
+    """Each pair has a coefficient for each stored row of its two classes.
 
-    With ``k = rows @ (x - center)`` and ``of(c) = slice(starts[c], starts[c + 1])``, the margin of
+    With ``k = products(x)`` and ``of(c) = slice(starts[c], starts[c + 1])``, the margin of
     the pair ``a < b`` is::
 
         dual_coef[b - 1, of(a)] @ k[of(a)] + dual_coef[a, of(b)] @ k[of(b)] + intercept[pair]
@@ -104,45 +103,17 @@ class PairSpan(PairMargins):
     float32; sums are taken in float64.
     """
 
-    rows: Features  # (n, p), dense or CSR, sorted by class, with center already taken off
-    starts: Ints  # (K + 1,)
-    dual_coef: Floats  # (K - 1, n)
-    intercept: Floats  # (pairs,)
-    center: Floats | None = None  # (p,)
-
-    def __post_init__(self) -> None:
-        if self.rows.ndim != 2 or self.starts.ndim != 1 or self.starts.dtype.kind != "i":
-            raise ValueError("rows must be a matrix, and starts a vector of whole numbers.")
-        n, K = self.rows.shape[0], self.n_classes
-        if K < 2 or self.starts[0] != 0 or self.starts[-1] != n or (np.diff(self.starts) < 0).any():
-            raise ValueError(f"starts does not divide {n} rows among two or more classes.")
-        if self.dual_coef.shape != (K - 1, n) or self.intercept.shape != (K * (K - 1) // 2,):
-            raise ValueError(f"dual_coef or intercept does not suit {n} rows in {K} classes.")
-        if self.center is not None and self.center.shape != (self.n_features,):
-            raise ValueError(f"center {self.center.shape} and rows {self.rows.shape} differ.")
+    starts: Ints
+    dual_coef: Floats
+    intercept: Floats
 
     @property
     def n_classes(self) -> int:
         return len(self.starts) - 1
 
-    @property
-    def n_features(self) -> int:
-        return int(self.rows.shape[1])
-
+    @abstractmethod
     def products(self, X: Features) -> Array:
-        """``(X - center) @ rows.T`` in float64, of shape (n, stored rows)."""
-        if is_sparse(X) and is_sparse(self.rows) and self.center is None:
-            return (self.rows @ X.T.astype(np.float64)).T.toarray(order="C")
-        X = X.toarray() if is_sparse(X) else X
-        xp = namespace(X)
-        X = xp.astype(X, xp.float64, copy=False)
-        if self.center is not None:
-            X = X - like(self.center, X)
-        if xp is np and (self.rows.dtype == np.float64 or is_sparse(self.rows)):
-            return np.ascontiguousarray(X @ self.rows.T)
-        parts = (self.rows[i : i + _ROWS_AT_ONCE] for i in range(0, self.starts[-1], _ROWS_AT_ONCE))
-        dense = (part.toarray() if is_sparse(part) else part for part in parts)
-        return xp.concat([X @ xp.astype(like(part, X), xp.float64).T for part in dense], axis=1)
+        """The inner products with the stored rows, of shape (n, stored rows)."""
 
     def margins(self, X: Features) -> Array:
         products = self.products(X).T
@@ -166,6 +137,52 @@ class PairSpan(PairMargins):
         opponents = csr_array((dual, (owners[others] - later, others)), shape=shape)
         sums = products[:, own] @ self.dual_coef[:, own].T + products @ opponents.T
         return np.asarray(sums + self.intercept[pairs_of(member, self.n_classes)])
+
+    def _check_layout(self, n: int) -> None:
+        if self.starts.ndim != 1 or self.starts.dtype.kind != "i":
+            raise ValueError("starts must be a vector of whole numbers.")
+        K = self.n_classes
+        if K < 2 or self.starts[0] != 0 or self.starts[-1] != n or (np.diff(self.starts) < 0).any():
+            raise ValueError(f"starts does not divide {n} rows among two or more classes.")
+        if self.dual_coef.shape != (K - 1, n) or self.intercept.shape != (K * (K - 1) // 2,):
+            raise ValueError(f"dual_coef or intercept does not suit {n} rows in {K} classes.")
+
+
+@dataclass(frozen=True, eq=False)
+class PairSpan(DualPairs):
+    """Each pair's weight vector as a combination of that pair's training rows."""
+
+    rows: Features  # (n, p), dense or CSR, sorted by class, with center already taken off
+    starts: Ints  # (K + 1,)
+    dual_coef: Floats  # (K - 1, n)
+    intercept: Floats  # (pairs,)
+    center: Floats | None = None  # (p,)
+
+    def __post_init__(self) -> None:
+        if self.rows.ndim != 2:
+            raise ValueError("rows must be a matrix.")
+        self._check_layout(self.rows.shape[0])
+        if self.center is not None and self.center.shape != (self.n_features,):
+            raise ValueError(f"center {self.center.shape} and rows {self.rows.shape} differ.")
+
+    @property
+    def n_features(self) -> int:
+        return int(self.rows.shape[1])
+
+    def products(self, X: Features) -> Array:
+        """``(X - center) @ rows.T`` in float64, of shape (n, stored rows)."""
+        if is_sparse(X) and is_sparse(self.rows) and self.center is None:
+            return (self.rows @ X.T.astype(np.float64)).T.toarray(order="C")
+        X = X.toarray() if is_sparse(X) else X
+        xp = namespace(X)
+        X = xp.astype(X, xp.float64, copy=False)
+        if self.center is not None:
+            X = X - like(self.center, X)
+        if xp is np and (self.rows.dtype == np.float64 or is_sparse(self.rows)):
+            return np.ascontiguousarray(X @ self.rows.T)
+        parts = (self.rows[i : i + _ROWS_AT_ONCE] for i in range(0, self.starts[-1], _ROWS_AT_ONCE))
+        dense = (part.toarray() if is_sparse(part) else part for part in parts)
+        return xp.concat([X @ xp.astype(like(part, X), xp.float64).T for part in dense], axis=1)
 
     def as_coefficients(self) -> PairCoefficients:
         """The same margins from a weight vector for each pair, which may take far more memory."""

@@ -1,13 +1,25 @@
 """Preconditioned conjugate gradients, truncated as soon as a Newton step is good enough."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
-from polytomy.arrays import Array, namespace
-from polytomy.solvers.newton_system import NewtonSystem
+from polytomy.arrays import Array, DType, namespace
 
 # The forcing term: the share of the squared residual that an early step may leave.
 _ROUGHEST, _FINEST = 0.1, 1e-3
+
+
+class System(Protocol):
+    """A Hessian and its preconditioner."""
+
+    @property
+    def dtype(self) -> DType: ...
+    @property
+    def max_cg_iter(self) -> int: ...
+    def inner(self, a: Array, b: Array) -> Array: ...
+    def product(self, V: Array) -> Array: ...
+    def precondition(self, residual: Array) -> Array: ...
+    def project(self, coef: Array, /) -> Array: ...
 
 
 class LastStep(NamedTuple):
@@ -30,9 +42,7 @@ class NewtonStep(NamedTuple):
     is_last: bool
 
 
-def conjugate_gradient(
-    system: NewtonSystem, gradient: Array, value: Array, last: LastStep
-) -> NewtonStep:
+def conjugate_gradient(system: System, gradient: Array, value: Array, last: LastStep) -> NewtonStep:
     """Solve ``H @ direction = -gradient``: roughly, unless this may be the ``last`` step."""
     xp = namespace(gradient)
     residual = xp.astype(system.project(gradient), system.dtype)

@@ -19,10 +19,21 @@ from polytomy.solvers.newton_system import NewtonSystem
 # A step may be the last if it is to gain no more than this many times tol: the first, or any.
 _FIRST_DECREASE, _LAST_DECREASE = 10.0, 100.0
 # Shares of tol that the residual of conjugate gradients, and rounding, may add to the gap.
-_RESIDUAL_SHARE, ROUNDING_SHARE = 0.4, 0.25
+RESIDUAL_SHARE, ROUNDING_SHARE = 0.4, 0.25
 _MOST_FAILED_PROOFS = 8
 # With no penalty, probabilities that still fall when this little is left to gain fall for ever.
 _SEPARATED_GAP = 1e-10
+
+
+def last_decrease(value: Array, previous: Array | None, tol: float) -> Array:
+    """The predicted decrease up to which a step may be the last, given the ``previous`` one's.
+
+    If the decrease goes on shrinking at the same rate, the next one is then well within tol.
+    """
+    allowed = tol * value
+    if previous is None:
+        return _FIRST_DECREASE * allowed
+    return allowed * ((previous / allowed / 3) ** 0.5).clip(1.0, _LAST_DECREASE)
 
 
 def aim_without_proof(tol: float) -> float:
@@ -40,7 +51,7 @@ class StoppingRule:
         self.certified = self.separated = self._settled = self.gaps < 0
         self.unfinished = ~self.certified
         self.needs_sharp_preconditioner = self.proof_failed = self._proving = False
-        self._decrease = 3 * _FIRST_DECREASE**2 * tol * point.value
+        self._decrease: Array | None = None
         self._provable: bool | None = None
         self._failed_proofs, self._aim, self._negligible = 0, tol, 0.0
         if problem.penalty.strength:
@@ -58,16 +69,13 @@ class StoppingRule:
             if not self._can_prove(point):
                 return system.safety_factor * norm <= 0.5 * self._aim * value
             # No direction has less curvature than the penalty gives it.
-            allowed = 2 * _RESIDUAL_SHARE * self._tol * value
+            allowed = 2 * RESIDUAL_SHARE * self._tol * value
             if (norm > allowed).all():
                 return norm <= allowed
             residual = self._xp.astype(residual, self._xp.float64)
             return system.inner(residual, residual * self._inverses) <= allowed
 
-        # If the decrease goes on shrinking at the same rate, the next one will be well within tol.
-        decrease = (self._tol * value * self._decrease / 3) ** 0.5
-        decrease = self._xp.maximum(decrease, self._tol * value)
-        return LastStep(self._xp.minimum(decrease, _LAST_DECREASE * self._tol * value), is_solved)
+        return LastStep(last_decrease(value, self._decrease, self._tol), is_solved)
 
     def before_step(self, line: Line, system: NewtonSystem, step: NewtonStep, final: bool) -> None:
         """Bound or estimate the optimum from ``step``. No step follows a ``final`` one."""

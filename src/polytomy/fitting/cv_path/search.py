@@ -182,7 +182,7 @@ class _Path:
     def _try(self, index: int, after: list[int]) -> None:
         """Fit every fold at ``index``, starting from its models at the indices in ``after``."""
         known = [earlier for earlier in after if earlier in self._models]
-        tol = max(self.settings.tol, min(_FOLD_SLACK * self.settings.tol, _LOOSEST_TOL))
+        tol = fold_tol(self.settings.tol)
         settings = replace(self.settings, C=self.grid.value(index), tol=tol, progress=no_progress)
         settings = replace(settings, n_fits=_WARM_SHARE * len(self.folds) * len(self.grid.indices))
         outcomes = self._fit_stacked(settings, index, known)
@@ -241,6 +241,10 @@ class _Path:
         best = self.indices[self._best()]
         needed = {self.indices[0], best, best + 1, *self.indices[-2:]}
         self._models = {known: models for known, models in self._models.items() if known in needed}
+
+
+def fold_tol(tol: float) -> float:
+    return max(tol, min(_FOLD_SLACK * tol, _LOOSEST_TOL))
 
 
 def _has_passed(costs: Floats) -> bool:

@@ -1,0 +1,211 @@
+"""Models whose scores are linear in RBF kernel values with some training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+
+from polytomy.arrays import (
+    Array,
+    Bools,
+    Features,
+    Floats,
+    Ints,
+    is_sparse,
+    is_tensor,
+    like,
+    namespace,
+    uploading_once,
+)
+from polytomy.errors import InputError
+from polytomy.models.linear import LinearModel
+from polytomy.models.pairwise_margins import DualPairs, PairCoefficients, PairMargins
+from polytomy.pairwise.blocks import in_blocks
+
+_BLOCK_VALUES = 1 << 21  # kernel values at a time
+_FEWEST_ROWS = 64  # to repay reading the stored rows
+
+
+@dataclass(frozen=True, eq=False)
+class RBFKernel:
+    """``exp(-gamma * |x - center - row|**2)`` for each of ``rows``.
+
+    Distances come from inner products, so dense rows are centred to keep their digits.
+    """
+
+    rows: Features  # (m, p), dense or CSR
+    gamma: float
+    center: Floats | None = None  # (p,)
+
+    def __post_init__(self) -> None:
+        if self.rows.ndim != 2 or not 0 < self.gamma < np.inf:
+            raise ValueError("rows must be a matrix, and gamma above 0.")
+        if self.center is not None and self.center.shape != self.rows.shape[1:]:
+            raise ValueError(f"center {self.center.shape} and rows {self.rows.shape} differ.")
+
+    @property
+    def block_rows(self) -> int:
+        return max(_FEWEST_ROWS, _BLOCK_VALUES // int(self.rows.shape[0]))
+
+    @cached_property
+    def norms(self) -> Floats:
+        return np.asarray(squared_norms(self.rows))
+
+    def values(self, X: Features) -> Array:
+        """Of shape (n, m), in float64."""
+        exponents = self.squared_distances(X)
+        exponents *= -self.gamma
+        return namespace(exponents).exp(exponents, out=exponents)
+
+    def squared_distances(self, X: Features) -> Array:
+        rows = self.rows.toarray() if is_sparse(self.rows) and is_tensor(X) else self.rows
+        if self.center is not None:
+            X = X.toarray() if is_sparse(X) else X
+            X = namespace(X).astype(X, namespace(X).float64, copy=False) - like(self.center, X)
+        else:
+            X = (
+                X.astype(np.float64)
+                if is_sparse(X)
+                else namespace(X).astype(X, namespace(X).float64, copy=False)
+            )
+        with np.errstate(over="ignore", invalid="ignore"):
+            norms = squared_norms(X)
+            distances = (-2 * X) @ (rows if is_sparse(rows) else like(rows, X)).T
+        distances = distances.toarray() if is_sparse(distances) else distances
+        xp = namespace(distances)
+        if not xp.isfinite(norms).all():
+            raise InputError(
+                "A row's squared length overflows float64. Look for a placeholder value."
+            )
+        distances += norms[:, None]
+        distances += like(self.norms, distances)
+        return (
+            distances.clip(0.0)
+            if is_tensor(distances)
+            else np.maximum(distances, 0.0, out=distances)
+        )
+
+
+def squared_norms(X: Features) -> Array:
+    if is_sparse(X):
+        return X.power(2) @ np.ones(X.shape[1])
+    return namespace(X).einsum("ij,ij->i", X, X)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelModel:
+    """Softmax or one-vs-rest on the kernel's values at its landmarks."""
+
+    kernel: RBFKernel
+    linear: LinearModel
+    method: ClassVar = "landmarks"
+
+    def __post_init__(self) -> None:
+        _require_width(self.kernel, self.linear.n_features)
+
+    @property
+    def n_classes(self) -> int:
+        return self.linear.n_classes
+
+    @property
+    def n_features(self) -> int:
+        return int(self.kernel.rows.shape[1])
+
+    def scores(self, X: Features) -> Array:
+        return self._answer(self.linear.scores, X)
+
+    def proba(self, X: Features) -> Array:
+        return self._answer(self.linear.proba, X)
+
+    def log_proba(self, X: Features) -> Array:
+        return self._answer(self.linear.log_proba, X)
+
+    def predict(self, X: Features) -> Array:
+        return self._answer(self.linear.predict, X)
+
+    def widened(self, present: Bools) -> "KernelModel":
+        return replace(self, linear=self.linear.widened(present))
+
+    def _answer(self, method: Callable[[Array], Array], X: Features) -> Array:
+        with uploading_once():
+            kernel = self.kernel
+            return in_blocks(
+                lambda rows: method(kernel.values(X[rows])), X.shape[0], kernel.block_rows
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class LandmarkPairs(PairMargins):
+    """Every pair has a coefficient for each of the same landmarks."""
+
+    kernel: RBFKernel
+    linear: PairCoefficients
+    method: ClassVar = "landmarks"
+
+    def __post_init__(self) -> None:
+        _require_width(self.kernel, self.linear.n_features)
+
+    @property
+    def n_classes(self) -> int:
+        return self.linear.n_classes
+
+    @property
+    def n_features(self) -> int:
+        return int(self.kernel.rows.shape[1])
+
+    @property
+    def block_rows(self) -> int:
+        return min(super().block_rows, self.kernel.block_rows)
+
+    def margins(self, X: Features) -> Array:
+        return self.linear.margins(self.kernel.values(X))
+
+    def against(self, X: Features, member: int) -> Floats:
+        return self.linear.against(self.kernel.values(X), member)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelPairs(DualPairs):
+    """Each pair has coefficients on its two classes' rows: all of them, where it is ``exact``."""
+
+    kernel: RBFKernel  # its rows are sorted by class
+    starts: Ints  # (K + 1,)
+    dual_coef: Floats  # (K - 1, rows)
+    intercept: Floats  # (pairs,)
+    exact: Bools  # (pairs,)
+
+    def __post_init__(self) -> None:
+        self._check_layout(self.kernel.rows.shape[0])
+
+    @property
+    def n_features(self) -> int:
+        return int(self.kernel.rows.shape[1])
+
+    @property
+    def block_rows(self) -> int:
+        return min(super().block_rows, self.kernel.block_rows)
+
+    @property
+    def method(self) -> str:
+        return "exact" if self.exact.all() else "mixed" if self.exact.any() else "landmarks"
+
+    def products(self, X: Features) -> Array:
+        return self.kernel.values(X)
+
+
+KernelPart = KernelModel | LandmarkPairs | KernelPairs
+
+
+def kernel_part(model: object) -> KernelPart | None:
+    """What holds the kernel of a strategy's model; None if it is linear."""
+    part = getattr(model, "margins", model)
+    return part if isinstance(part, KernelPart) else None
+
+
+def _require_width(kernel: RBFKernel, n_coefficients: int) -> None:
+    if n_coefficients != kernel.rows.shape[0]:
+        raise ValueError(
+            f"{n_coefficients} coefficients do not suit {kernel.rows.shape[0]} landmarks."
+        )
