@@ -240,3 +240,11 @@ def test_the_page_names_the_columns_that_matter_and_keeps_text_as_text(rows, cla
     assert "Columns used: 2. Left out: 1." in html
     assert "<script" not in html
     assert "<i>" not in html
+
+
+def test_records_give_the_page_of_their_frame(rows):
+    X, y = pd.DataFrame(rows[0], columns=list("pqrs")), rows[1]
+    model = make_pipeline(pt.TableEncoder(), pt.SoftmaxClassifier()).fit(X, y)
+    assert (
+        pt.evaluate(model, X.to_dict("records"), y).to_html() == pt.evaluate(model, X, y).to_html()
+    )

@@ -112,13 +112,18 @@ def _column_facts(steps: list[Any], X: Any, weights: Floats) -> ColumnFacts:
         return ColumnFacts(summary)
     model = make_pipeline(*map(copy, steps))
     ours = isinstance(steps[-1], Predictor) and steps[-1]._state.feature_means is not None
-    return ColumnFacts(summary, partial(_explain, model, None if ours else sample.values), sample)
+    return ColumnFacts(summary, partial(_explain, model, None if ours else sample), sample)
 
 
-def _explain(model: Any, background: Any, rows: Rows) -> Explanation:
+def _explain(model: Any, background: Rows | None, rows: Rows) -> Explanation:
+    def as_given(rows: Rows) -> Any:
+        was_a_list = isinstance(rows.values, np.ndarray) and rows.width is None  # of records
+        return rows.values.tolist() if was_a_list else rows.values
+
+    typical = None if background is None else as_given(background)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DataWarning)  # evaluate gave those of these rows already
-        return explain(model, rows.values, background=background)
+        return explain(model, as_given(rows), background=typical)
 
 
 def _sliceable(X: Any) -> Rows:
