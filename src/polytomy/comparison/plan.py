@@ -12,6 +12,7 @@ from polytomy.arrays import Ints
 from polytomy.errors import InputError
 from polytomy.fitting.costs import Cost, cost
 from polytomy.fitting.footprint import TITLES
+from polytomy.fitting.kernel.cost import KernelCost, kernel_cost
 from polytomy.fitting.memory import format_bytes
 from polytomy.io.names import counted
 from polytomy.report.html import render
@@ -29,6 +30,9 @@ class Plan:
         Each has ``models``, ``rows_seen``, ``smallest_fit``, ``largest_fit``, ``worst_imbalance``,
         ``training_cost``, ``multiplications``, ``parameters``, ``bytes``, ``stored_bytes`` and
         ``fit_bytes``.
+    kernel : KernelCost
+        Of one-vs-one with the RBF kernel: ``exact_pairs``, ``landmark_pairs``, ``kernel_values``,
+        ``work``, ``stored_bytes``, ``fit_bytes`` and ``affordable``.
     class_sizes : ndarray of shape (n_classes,)
     n_features : int
     exponent : float
@@ -40,6 +44,7 @@ class Plan:
     softmax: Cost
     ovr: Cost
     ovo: Cost
+    kernel: KernelCost
 
     @property
     def pair_sizes(self) -> Ints:
@@ -90,7 +95,12 @@ class Plan:
                 "One-vs-one is stored as the training rows with their coefficients, if the penalty "
                 "is ridge."
             )
-        limit = memory_limit()
+        kernel, limit = self.kernel, memory_limit()
+        notes.append(
+            f"With the RBF kernel, one-vs-one fits {kernel.exact_pairs:,} of "
+            f"{counted(self.ovo.models, 'pair')} exactly, from {_amount(kernel.kernel_values)} "
+            f"kernel values, in about {format_bytes(kernel.fit_bytes)} of memory."
+        )
         return notes + [
             f"{title} needs more than this machine's {format_bytes(limit)} of memory."
             for name, title in TITLES.items()
@@ -138,7 +148,7 @@ def plan(
     width = int(n_features)
     stored = None if density is None else round(density * int(sizes.sum()) * width)
     costs = [cost(name, sizes, width, exponent, stored) for name in ("softmax", "ovr", "ovo")]
-    return Plan(sizes, width, float(exponent), *costs)
+    return Plan(sizes, width, float(exponent), *costs, kernel_cost(sizes, width, stored))
 
 
 def _checked_sizes(class_sizes: Any) -> Ints:

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from polytomy.arrays import is_sparse, is_tensor, stored_values
+from polytomy.arrays import Ints, is_sparse, is_tensor, stored_values
 from polytomy.compilation import Family, use_kernels
 from polytomy.errors import option
 from polytomy.fitting.base import Method, Settings, Solver, TrainingSet
@@ -147,27 +147,31 @@ def fits_exact_pairs(data: TrainingSet, settings: Settings) -> bool:
         return False
     n, K = len(data.codes), data.n_classes
     smallest = int(np.sort(data.class_sizes)[:2].sum())
-    if smallest > kernel_limits(data, settings).exact_rows:
+    if smallest > kernel_limits(data.class_sizes, settings.threads).exact_rows:
         return False
     needed = 8 * n * (K - 1) + 2 * data_bytes(n, data.X.shape[1], data.non_zeros)
     require_memory(needed, f"Kernel one-vs-one on {n:,} rows of {K:,} classes", "Use softmax.")
     return True
 
 
-def kernel_limits(data: TrainingSet, settings: Settings) -> KernelLimits:
+def kernel_limits(sizes: Ints, threads: int) -> KernelLimits:
     """Pairs' kernel matrices may take a third of memory, and the classes' own blocks a sixth."""
-    room, sizes = (memory_limit() or _ASSUMED_MEMORY) / 8, data.class_sizes
+    room = (memory_limit() or _ASSUMED_MEMORY) / 8
     exact_rows = min(_MOST_EXACT_ROWS, int((room / 3) ** 0.5))
     largest = min(exact_rows, int(np.sort(sizes)[-2:].sum()))
     own_blocks = float((sizes[sizes < exact_rows] ** 2.0).sum())
-    threads = min(settings.threads, max(1, int(room / 3 / largest**2)))
+    threads = min(threads, max(1, int(room / 3 / largest**2)))
     return KernelLimits(exact_rows, own_blocks <= min(room / 6, _MOST_CLASS_BLOCKS), threads)
 
 
+def usual_landmarks(n_rows: int) -> int:
+    """As many as keep the features to a few GB."""
+    return min(_USUAL_LANDMARKS, max(_FEWEST_LANDMARKS, _MOST_FEATURES // n_rows))
+
+
 def landmark_count(n_rows: int, settings: Settings, in_memory: bool = True) -> int:
-    """The user's number, or as many as keep the features to a few GB. Refuses what cannot fit."""
-    usual = min(_USUAL_LANDMARKS, max(_FEWEST_LANDMARKS, _MOST_FEATURES // n_rows))
-    count = min(n_rows, settings.n_landmarks or usual)
+    """The user's number, or the usual one. Refuses what cannot fit."""
+    count = min(n_rows, settings.n_landmarks or usual_landmarks(n_rows))
     require_memory(
         8 * count * (4 * count + n_rows * in_memory),
         f"A kernel model of {n_rows:,} rows on {count:,} landmarks",

@@ -37,7 +37,7 @@ def pair_problem(
 def fit_exact_pairs(data: TrainingSet, settings: Settings) -> Fit:
     """Memory goes as the square of a pair's rows, never of all rows."""
     assert settings.gamma is not None
-    pairs, limits = Pairs(data, settings), kernel_limits(data, settings)
+    pairs, limits = Pairs(data, settings), kernel_limits(data.class_sizes, settings.threads)
     # Each class is shuffled, so that its first rows can serve as landmarks.
     rng = np.random.default_rng(0)
     order = np.concatenate([rng.permutation(pairs.rows_of(k)) for k in range(data.n_classes)])
