@@ -105,8 +105,7 @@ def _shapley(folder: Path) -> Table:
     table = Table(f"Sampled Shapley values against exact ones: vowel, {p} columns")
     models = {name: _STRATEGIES[name]() for name in ("OvR", "OvO")}
     models["Softmax, isotonic"] = pt.CalibratedClassifier(method="isotonic")
-    if "kernel" in pt.SoftmaxClassifier().get_params():
-        models["Softmax, RBF kernel"] = pt.SoftmaxClassifier(kernel="rbf")
+    models["OvO, RBF kernel"] = pt.OvOClassifier(kernel="rbf", C=10.0)
     for title, model in models.items():
         why, exact = pt.explain(model.fit(case.X, case.y), X), np.zeros(X.shape)
         for at, row in enumerate(X):

@@ -40,6 +40,8 @@ def cheapest(proba):
         pt.SoftmaxClassifier(),
         pt.OvRClassifier(),
         pt.OvOClassifier(),
+        pt.SoftmaxClassifier(kernel="rbf"),
+        pt.OvOClassifier(kernel="rbf"),
         pt.OrdinalClassifier(order=NAMES),
         pt.OvOClassifier(GaussianNB()),
         pt.CalibratedClassifier(pt.OvOClassifier(rule="vote"), "platt", cv=2),

@@ -72,7 +72,9 @@ def test_contributions_add_up_for_every_model(name):
     assert (why.rival == model.classes_[others.argmax(axis=1)]).all()
 
 
-@pytest.mark.parametrize("name", ["vote", "vote-index", "vote-absent", "vote-binary"])
+@pytest.mark.parametrize(
+    "name", ["vote", "vote-index", "vote-absent", "vote-binary", "vote-kernel"]
+)
 def test_a_vote_is_explained_by_its_coupled_pairs(name):
     model, X = zoo.classifier(name), zoo.rows(8)
     why = pt.explain(model, X, background=X)
@@ -118,6 +120,8 @@ def test_other_models_get_shapley_values(width, error):
         pt.ConformalClassifier(pt.CalibratedClassifier(cv=2), cv=2),
         pt.CalibratedClassifier(pt.OvOClassifier(rule="vote"), "platt", cv=2),
         pt.OvRClassifier(LogisticRegression()),
+        pt.SoftmaxClassifier(kernel="rbf", C=10),
+        pt.OvOClassifier(kernel="rbf", C=10),
     ],
 )
 def test_a_table_is_explained_in_its_own_columns_and_words(classifier, tickets):
@@ -244,3 +248,12 @@ def test_a_level_that_nearly_every_row_has_is_not_important():
     why = pt.explain(make_pipeline(pt.TableEncoder(), pt.SoftmaxClassifier()).fit(X, y), X)
     assert why.importance["branch"] < why.importance["x"] / 5
     assert why.reasons(1)[0][0][0] == "branch"
+
+
+@pytest.mark.parametrize("strategy", [pt.SoftmaxClassifier, pt.OvRClassifier, pt.OvOClassifier])
+def test_a_kernel_model_credits_columns_that_matter_only_together(strategy):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(300, 3)), columns=["a", "b", "noise"])
+    model = strategy(kernel="rbf", C=10).fit(X, X["a"] * X["b"] > 0)
+    why = pt.explain(model, X[:60])
+    assert why.log_odds == pytest.approx(log_odds(model, X[:60], why))
+    assert min(why.importance["a"], why.importance["b"]) > 3 * why.importance["noise"]

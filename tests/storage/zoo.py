@@ -10,6 +10,7 @@ from polytomy.models.base import Convergence, CPath, Fitted
 from polytomy.models.calibrated import CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.conformal import ConformalModel, SetRule
 from polytomy.models.decision import DecisionModel, DecisionRule
+from polytomy.models.kernel import KernelModel, KernelPairs, LandmarkPairs, RBFKernel
 from polytomy.models.layers import layers, only_votes
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
@@ -41,6 +42,16 @@ def _models():
         K = 10  # enough pairs that the span is the smaller form
         margins = PairSpan(stored, np.arange(0, 21, 2), draw(K - 1, 20), draw(45), center)
         return replace(pairs(K), margins=margins)
+
+    def rbf(center=None):
+        stored = draw(12, WIDTH)
+        return RBFKernel(
+            sparse.csr_array(stored.clip(0)) if center is None else stored, 0.05, center
+        )
+
+    def kernel_pairs():
+        starts = np.array([0, 2, 5, 9, 12])
+        return KernelPairs(rbf(draw(WIDTH)), starts, 4 * draw(3, 12), draw(6), np.ones(6, bool))
 
     def sigmoids(K):
         return Sigmoids(1 + rng.random(K), draw(K))
@@ -100,6 +111,11 @@ def _models():
         "ordinal": OrdinalModel(draw(WIDTH), np.array([-1.0, 0.2, 2.0]), np.array([2, 0, 3, 1])),
         "ordinal-binary": OrdinalModel(draw(WIDTH), draw(1), np.array([1, 0])),
         "ordinal-absent": OrdinalModel(draw(WIDTH), np.arange(3.0), np.arange(4)).widened(gap),
+        "kernel": KernelModel(rbf(draw(WIDTH)), LinearModel(4 * draw(4, 12), draw(4))),
+        "kernel-ovr-absent": KernelModel(rbf(), linear(4, "ovr")).widened(gap),
+        "kernel-landmarks": replace(pairs(4), margins=LandmarkPairs(rbf(), pairs(4).margins)),
+        "kernel-pairs": replace(pairs(4), margins=kernel_pairs()),
+        "vote-kernel": replace(pairs(4, rule="vote"), margins=kernel_pairs()),
     }
 
 
@@ -114,6 +130,8 @@ def _unfitted(model):
         return pt.ConformalClassifier(_unfitted(model.base))
     if isinstance(model, CalibratedModel):
         return pt.CalibratedClassifier(_unfitted(model.base))
+    if isinstance(model, KernelModel):
+        return _unfitted(model.linear).set_params(kernel="rbf")
     if isinstance(model, OrdinalModel):
         return pt.OrdinalClassifier()
     if isinstance(model, OneVsOneModel):

@@ -14,7 +14,7 @@ from polytomy.explanation.inputs import Inputs
 from polytomy.explanation.linear import linear_contributions, linear_form
 from polytomy.explanation.result import Explanation
 from polytomy.explanation.shapley import Shapley, repeated
-from polytomy.models.base import Fitted, Model
+from polytomy.models.base import Fitted
 from polytomy.models.layers import only_votes
 
 if TYPE_CHECKING:
@@ -46,7 +46,9 @@ class Explainer:
         self._classes, self._model, self._prepare = fitted.classes, fitted.model, prepare
         self.inputs = inputs
         self._reference = np.where(inputs.is_sparse[inputs.of_feature], 0.0, reference)
-        self._probable = _with_probabilities(fitted.model)
+        # Votes have no probabilities, but the same pairs do once they are coupled.
+        votes = only_votes(fitted.model)
+        self._probable = replace(fitted.model, rule="coupling") if votes else fitted.model
         self._linear = linear_form(fitted.model)
 
     @classmethod
@@ -134,13 +136,3 @@ def average_row(fitted: Fitted, inputs: Inputs, *, centred: bool) -> Floats:
             stacklevel=3,
         )
     return np.zeros(len(inputs.of_feature))
-
-
-def _with_probabilities(model: Any) -> Model:
-    """``model``; or if it only votes, the same pairs with their log-odds coupled."""
-    if only_votes(model) and hasattr(model, "base"):
-        model = replace(model, base=_with_probabilities(model.base))
-    elif only_votes(model):
-        model = replace(model, rule="coupling")
-    coupled: Model = model
-    return coupled

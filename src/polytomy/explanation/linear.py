@@ -6,14 +6,13 @@ from scipy.sparse import csr_array
 from polytomy.arrays import Floats, Ints
 from polytomy.models.base import Model
 from polytomy.models.calibrated import CalibratedModel, Temperature
-from polytomy.models.conformal import ConformalModel
-from polytomy.models.decision import DecisionModel
+from polytomy.models.layers import PassThrough
 from polytomy.models.linear import LinearModel
 
 
 def linear_form(model: Model) -> LinearModel | None:
     """A softmax with the probabilities of ``model`` and a row for each class, if there is one."""
-    if isinstance(model, ConformalModel | DecisionModel):
+    if isinstance(model, PassThrough):
         return linear_form(model.base)
     if isinstance(model, CalibratedModel):
         base, scaling = linear_form(model.base), model.calibrator

@@ -1,11 +1,11 @@
 """A model that also gives sets of classes, which hold the true one at a stated rate."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from polytomy.arrays import Array, Bools, Features, Floats, like, namespace
+from polytomy.models.layers import PassThrough
 
 METHODS = ("lac", "aps", "raps")
 
@@ -53,10 +53,9 @@ class SetRule:
 
 
 @dataclass(frozen=True, eq=False)
-class ConformalModel:
+class ConformalModel(PassThrough):
     """``base``, and for each class the conformity at which it enters a row's set."""
 
-    base: Any  # a Model
     thresholds: Floats
     coverage: float
     set_rule: SetRule = SetRule()
@@ -67,29 +66,9 @@ class ConformalModel:
         if not isinstance(self.set_rule, SetRule):
             raise TypeError("The rule for sets is not one.")
 
-    @property
-    def n_classes(self) -> int:
-        return int(self.base.n_classes)
-
-    @property
-    def n_features(self) -> int:
-        return int(self.base.n_features)
-
     def sets(self, X: Features) -> Array:
         """Whether each class is in each row's set, of shape (n, K)."""
         return self.set_rule.sets(self.log_proba(X), self.thresholds)
-
-    def scores(self, X: Features) -> Array:
-        return self.base.scores(X)
-
-    def proba(self, X: Features) -> Array:
-        return self.base.proba(X)
-
-    def log_proba(self, X: Features) -> Array:
-        return self.base.log_proba(X)
-
-    def predict(self, X: Features) -> Array:
-        return self.base.predict(X)
 
     def widened(self, present: Bools) -> "ConformalModel":
         thresholds = np.full(len(present), np.inf)

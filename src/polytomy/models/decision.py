@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from polytomy.arrays import Array, Bools, Features, Floats, namespace
 from polytomy.models.base import Model
 from polytomy.models.conformal import ConformalModel, like_floats
-from polytomy.models.layers import layers
+from polytomy.models.layers import PassThrough, layers
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,10 +52,9 @@ class DecisionRule:
 
 
 @dataclass(frozen=True, eq=False)
-class DecisionModel:
+class DecisionModel(PassThrough):
     """``base``, whose predictions alone are replaced: they need not be the likeliest classes."""
 
-    base: Any  # a Model
     rule: DecisionRule
 
     def __post_init__(self) -> None:
@@ -66,27 +64,10 @@ class DecisionModel:
             raise ValueError(f"The costs are not for {self.n_classes} classes.")
 
     @property
-    def n_classes(self) -> int:
-        return int(self.base.n_classes)
-
-    @property
-    def n_features(self) -> int:
-        return int(self.base.n_features)
-
-    @property
     def sets(self) -> Callable[[Features], Array]:
         """The prediction sets of ``base``. Like it, this model may lack the attribute."""
         sets: Callable[[Features], Array] = self.base.sets
         return sets
-
-    def scores(self, X: Features) -> Array:
-        return self.base.scores(X)
-
-    def proba(self, X: Features) -> Array:
-        return self.base.proba(X)
-
-    def log_proba(self, X: Features) -> Array:
-        return self.base.log_proba(X)
 
     def predict(self, X: Features) -> Array:
         return self.base.predict(X) if self.rule.costs is None else self.rule.choose(self.proba(X))

@@ -1,8 +1,37 @@
-"""Look inside a model that calibration or prediction sets have wrapped."""
+"""Look inside a model that calibration, prediction sets or a decision rule have wrapped."""
 
+from dataclasses import dataclass
 from typing import Any
 
+from polytomy.arrays import Array, Features
 from polytomy.models.base import Model
+
+
+@dataclass(frozen=True, eq=False)
+class PassThrough:
+    """A layer with the probabilities and scores of its ``base``."""
+
+    base: Any  # a Model
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.base.n_classes)
+
+    @property
+    def n_features(self) -> int:
+        return int(self.base.n_features)
+
+    def scores(self, X: Features) -> Array:
+        return self.base.scores(X)
+
+    def proba(self, X: Features) -> Array:
+        return self.base.proba(X)
+
+    def log_proba(self, X: Features) -> Array:
+        return self.base.log_proba(X)
+
+    def predict(self, X: Features) -> Array:
+        return self.base.predict(X)
 
 
 def layers(model: Model) -> list[Any]:

@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from polytomy.arrays import is_sparse
 from polytomy.errors import InputError
 from polytomy.models.calibrated import CalibratedModel, Isotonic, Sigmoids, Temperature
-from polytomy.models.conformal import ConformalModel
-from polytomy.models.decision import DecisionModel, decision_rule, set_model
-from polytomy.models.layers import layers, only_votes
+from polytomy.models.decision import decision_rule, set_model
+from polytomy.models.kernel import KernelModel, KernelPairs, LandmarkPairs, RBFKernel
+from polytomy.models.layers import PassThrough, layers, only_votes
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import OneVsOneModel
@@ -103,10 +103,12 @@ class Classifier(nn.Module):
 
 def _head(model: Any) -> nn.Module:
     """A module from rows to log-probabilities."""
-    if isinstance(model, ConformalModel | DecisionModel):
+    if isinstance(model, PassThrough):
         return _head(model.base)
     if isinstance(model, CalibratedModel):
         return _Calibrated(model)
+    if isinstance(model, KernelModel):
+        return nn.Sequential(_Products(model.kernel), _Linear(model.linear))
     if isinstance(model, OrdinalModel):
         return _Ordinal(model)
     return _Linear(model) if isinstance(model, LinearModel) else _OneVsOne(model)
@@ -172,31 +174,54 @@ class _Ordinal(nn.Module):
         return _widened(by_rank[:, self.places], self.present)
 
 
-class _Span(nn.Module):
-    """Pair margins from the training rows, which stay fixed, and their coefficients."""
+class _Products(nn.Module):
+    """Inner products with stored training rows, which stay fixed: plain, or by an RBF kernel."""
 
     rows: Tensor
     center: Tensor
-    places: Tensor
 
-    def __init__(self, span: PairSpan) -> None:
+    def __init__(self, stored: PairSpan | RBFKernel) -> None:
         super().__init__()
-        K, (a, b) = span.n_classes, pair_list(span.n_classes).T
-        self.starts = span.starts.tolist()
-        center = np.zeros(span.n_features) if span.center is None else span.center
-        self.register_buffer("rows", _tensor(span.rows))
+        center = np.zeros(stored.rows.shape[1]) if stored.center is None else stored.center
+        self.register_buffer("rows", _tensor(stored.rows))
         self.register_buffer("center", _tensor(center))
-        places = np.stack([a * (K - 1) + b - 1, b * (K - 1) + a])
-        self.register_buffer("places", torch.from_numpy(places), persistent=False)
-        self.dual_coef = nn.Parameter(_tensor(span.dual_coef))
-        self.bias = nn.Parameter(_tensor(span.intercept))
+        self.gamma = stored.gamma if isinstance(stored, RBFKernel) else None
 
     def forward(self, X: Tensor) -> Tensor:
-        products = (X - self.center) @ self.rows.to(X.dtype).T
-        dual_coef = self.dual_coef.to(X.dtype)
+        X, rows = X - self.center, self.rows.to(X.dtype)
+        if self.gamma is None:
+            return X @ rows.T
+        distances = X.square().sum(dim=1, keepdim=True) - 2 * X @ rows.T + rows.square().sum(dim=1)
+        return (-self.gamma * distances.clamp(min=0)).exp()
+
+
+class _DualPairs(_Products):
+    """Pair margins from the products with each class's rows, and their coefficients."""
+
+    places: Tensor
+
+    def __init__(self, pairs: PairSpan | KernelPairs) -> None:
+        super().__init__(pairs if isinstance(pairs, PairSpan) else pairs.kernel)
+        K, (a, b) = pairs.n_classes, pair_list(pairs.n_classes).T
+        self.starts = pairs.starts.tolist()
+        places = np.stack([a * (K - 1) + b - 1, b * (K - 1) + a])
+        self.register_buffer("places", torch.from_numpy(places), persistent=False)
+        self.dual_coef = nn.Parameter(_tensor(pairs.dual_coef))
+        self.bias = nn.Parameter(_tensor(pairs.intercept))
+
+    def forward(self, X: Tensor) -> Tensor:
+        products, dual_coef = super().forward(X), self.dual_coef.to(X.dtype)
         runs = [slice(start, stop) for start, stop in pairwise(self.starts)]
         shares = torch.cat([products[:, run] @ dual_coef[:, run].T for run in runs], dim=1)
         return shares[:, self.places].sum(dim=1) + self.bias
+
+
+def _margins(margins: Any) -> nn.Module:
+    if isinstance(margins, LandmarkPairs):
+        return nn.Sequential(_Products(margins.kernel), _margins(margins.linear))
+    if isinstance(margins, PairSpan | KernelPairs):
+        return _DualPairs(margins)
+    return _Affine(margins.coef, margins.intercept)
 
 
 class _OneVsOne(nn.Module):
@@ -206,12 +231,8 @@ class _OneVsOne(nn.Module):
 
     def __init__(self, model: OneVsOneModel) -> None:
         super().__init__()
-        margins: Any = model.margins
         self.coupling, self.present = model.coupling, model.present
-        if isinstance(margins, PairSpan):
-            self.margins: nn.Module = _Span(margins)
-        else:
-            self.margins = _Affine(margins.coef, margins.intercept)
+        self.margins = _margins(model.margins)
         self.register_buffer("slope", _tensor(model.platt.slope if model.platt else 1.0))
         self.register_buffer("offset", _tensor(model.platt.offset if model.platt else 0.0))
         self.register_buffer("totals", _tensor(model.class_totals / model.class_totals.max()))

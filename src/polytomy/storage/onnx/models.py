@@ -1,21 +1,23 @@
 """Each kind of model in ONNX. A function here mirrors the method of that model."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import Floats, is_sparse
+from polytomy.arrays import Features, Floats, is_sparse
 from polytomy.errors import InputError
 from polytomy.models.base import Model
 from polytomy.models.calibrated import TIE_BREAK, CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.conformal import ConformalModel
 from polytomy.models.decision import DecisionModel
+from polytomy.models.kernel import KernelModel, KernelPairs, LandmarkPairs, RBFKernel
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel
-from polytomy.models.pairwise_margins import PairSpan
+from polytomy.models.pairwise_margins import DualPairs, PairSpan
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
 from polytomy.pairwise.pairs import pair_list, pair_table
 from polytomy.storage.onnx.coupling import hastie_tibshirani, wu_lin_weng
@@ -39,6 +41,8 @@ def answer(model: Any, X: Value) -> Answer:
     """The nodes that compute ``model`` on features (n, p)."""
     if isinstance(model, LinearModel):
         return _linear(model, X)
+    if isinstance(model, KernelModel):
+        return _linear(model.linear, _kernel_values(model.kernel, X))
     if isinstance(model, OrdinalModel):
         return _ordinal(model, X)
     if isinstance(model, OneVsOneModel):
@@ -104,6 +108,11 @@ def _one_vs_one(model: OneVsOneModel, X: Value) -> Answer:
 
 
 def _margins(margins: Any, X: Value) -> Value:
+    if isinstance(margins, LandmarkPairs):
+        return _margins(margins.linear, _kernel_values(margins.kernel, X))
+    if isinstance(margins, KernelPairs):
+        values = _kernel_values(margins.kernel, X)
+        return _dual_margins(margins, lambda start, stop: values.take(np.arange(start, stop), 1))
     if not isinstance(margins, PairSpan):
         return _affine(X, margins.coef, margins.intercept)
     K, (n_rows, p) = margins.n_classes, margins.rows.shape
@@ -112,14 +121,27 @@ def _margins(margins: Any, X: Value) -> Value:
     if sizes[1] <= sizes[0]:  # sparse rows may be the larger form once they are dense
         return _margins(margins.as_coefficients(), X)
     X = X if margins.center is None else X - margins.center
-    shares = []
-    for start, stop in pairwise(margins.starts.tolist()):
-        rows = margins.rows[start:stop]
-        rows = rows.toarray() if is_sparse(rows) else rows
-        shares.append((X @ rows.T) @ margins.dual_coef[:, start:stop].T)
+    return _dual_margins(margins, lambda start, stop: X @ _dense(margins.rows[start:stop]).T)
+
+
+def _dual_margins(margins: DualPairs, products: Callable[[int, int], Value]) -> Value:
+    """``products`` are those with a range of the stored rows."""
+    K, runs = margins.n_classes, pairwise(margins.starts.tolist())
+    shares = [products(start, stop) @ margins.dual_coef[:, start:stop].T for start, stop in runs]
     flat, (a, b) = concat(shares, axis=1), pair_list(K).T
     both = flat.take(a * (K - 1) + b - 1, axis=1) + flat.take(b * (K - 1) + a, axis=1)
     return both + margins.intercept
+
+
+def _kernel_values(kernel: RBFKernel, X: Value) -> Value:
+    check_size(8 * kernel.rows.shape[0] * kernel.rows.shape[1])
+    X = X if kernel.center is None else X - kernel.center
+    distances = X @ (-2.0 * _dense(kernel.rows).T) + (X * X).sum(1) + kernel.norms
+    return (distances.op("Max", 0.0) * -float(kernel.gamma)).exp()
+
+
+def _dense(rows: Features) -> Floats:
+    return np.asarray(rows.toarray() if is_sparse(rows) else rows)
 
 
 def _leads(values: Value, n_classes: int) -> Value:
