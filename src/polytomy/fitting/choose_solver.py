@@ -32,6 +32,7 @@ _MOST_DENSIFIED = 2_000_000  # values
 _LARGEST_STACKED_HESSIAN, _MOST_STACKED_FOLDS, _FINEST_STACKED_TOL = 2600, 50, 1e-5
 _FEWEST_STACKED_STEPS = 10  # a user who limits the steps tightly gets a fit for each fold
 _MOST_EXACT_ROWS, _MOST_CLASS_BLOCKS, _ASSUMED_MEMORY = 12_500, 4e8, 8e9  # rows, values, bytes
+KERNEL_VALUE_BYTES = 12  # in float64, and a copy in float32
 _FEWEST_LANDMARKS, _USUAL_LANDMARKS, _MOST_FEATURES = 100, 1500, 300_000_000
 # The reference code's seconds for a whole fit: for each multiplication of a pass, and each score.
 _SECONDS = {"dense": (2e-8, 1.2e-6), "sparse": (4e-7, 1.2e-6)}
@@ -156,7 +157,7 @@ def fits_exact_pairs(data: TrainingSet, settings: Settings) -> bool:
 
 def kernel_limits(sizes: Ints, threads: int) -> KernelLimits:
     """Pairs' kernel matrices may take a third of memory, and the classes' own blocks a sixth."""
-    room = (memory_limit() or _ASSUMED_MEMORY) / 8
+    room = (memory_limit() or _ASSUMED_MEMORY) / KERNEL_VALUE_BYTES
     exact_rows = min(_MOST_EXACT_ROWS, int((room / 3) ** 0.5))
     largest = min(exact_rows, int(np.sort(sizes)[-2:].sum()))
     own_blocks = float((sizes[sizes < exact_rows] ** 2.0).sum())

@@ -22,7 +22,9 @@ from polytomy.solvers.line_search import line_search
 from polytomy.solvers.stopping import RESIDUAL_SHARE, ROUNDING_SHARE, last_decrease
 
 _LOSS = Logistic(range(1, 2))
-_PIVOTS = 5.0  # times the square root of the rows, so that they cost a few products
+_PIVOTS = 4.0  # times the square root of the rows, so that they cost a few products
+_DRAWS = 3  # rows for each pivot, from which the Hessian in their span is estimated
+_MOST_SINGLE_CONDITION = 3e7  # up to which CG reads K in float32, at 2 to 3 times the speed
 _JITTER = 1e-6
 _STALE_PRODUCTS = 3  # a preconditioner that needed more is built again
 _MOST_IDLE_STEPS = 5
@@ -107,6 +109,8 @@ class _System:
 
     def __init__(self, problem: KernelProblem) -> None:
         self._problem, self._n, self._products = problem, len(problem.K), _STALE_PRODUCTS + 1
+        rough = self._n < _MOST_SINGLE_CONDITION * problem.strength
+        self._K = problem.K.astype(np.float32) if rough else problem.K
 
     def update(self, point: _Point) -> Floats:
         """Move to ``point``, and return the gradient there."""
@@ -131,13 +135,13 @@ class _System:
         return product
 
     def precondition(self, residual: Floats) -> Floats:
-        a = residual[: self._n] / self._problem.strength
-        z = self._problem.K @ a
-        self._penalty_norm = np.vdot(residual[: self._n], z)
-        side = self._problem.strength * z[self._pivots].T
-        correction = (self._with_loss.solve(side) - self._without.solve(side)).T
-        a[self._pivots] += correction
-        return np.concatenate([z + self._rows.T @ correction, a])
+        r = residual[: self._n]
+        a, side = r / self._problem.strength, (self._rows @ r).T
+        correction = self._with_loss.solve(side) - self._without.solve(side)
+        a[self._pivots] += correction.T
+        z = self._K @ a.astype(self._K.dtype)
+        self._penalty_norm = np.vdot(r, z) - np.vdot(side, correction)
+        return np.concatenate([z, a])
 
     def project(self, V: Floats) -> Floats:
         return V
@@ -152,8 +156,9 @@ class _System:
         self._rows = self._problem.K[self._pivots]
         penalty = self._rows[:, self._pivots] + _JITTER * np.eye(len(self._pivots))
         penalty *= self._problem.strength
-        rooted = self._rows - self._rows @ self._shares
-        rooted *= np.sqrt(self._curvatures.T)
+        drawn, weights = (part[0] for part in importance_sample(self._curvatures.T, _DRAWS * count))
+        rooted = self._rows[:, drawn] - self._rows @ self._shares
+        rooted *= np.sqrt(weights * self._curvatures[drawn, 0])
         self._with_loss = Cholesky((rooted @ rooted.T + penalty)[None])
         self._without = Cholesky(penalty[None])
 
@@ -164,7 +169,8 @@ class _Line:
     longest = 4.0
 
     def __init__(self, origin: _Point, system: _System, direction: Floats) -> None:
-        self._z, a = np.split(direction, 2)
+        a = direction[len(origin.z) :]
+        self._z = origin.problem.K @ a  # in full precision
         self._origin = self.end = origin
         self._step = np.vstack([a, system.intercept_step(self._z)])
         self.moves, strength = self._z + self._step[-1], origin.problem.strength

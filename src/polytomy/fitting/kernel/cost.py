@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytomy.arrays import Ints
-from polytomy.fitting.choose_solver import kernel_limits, usual_landmarks
-from polytomy.fitting.footprint import FLOAT_BYTES, data_bytes, ovo_bytes
+from polytomy.fitting.choose_solver import KERNEL_VALUE_BYTES, kernel_limits, usual_landmarks
+from polytomy.fitting.footprint import data_bytes, ovo_bytes
 from polytomy.resources import memory_limit
 from polytomy.threads import thread_count
 
@@ -54,7 +54,7 @@ def kernel_cost(sizes: Ints, n_features: int, stored_values: int | None = None) 
     stored = ovo_bytes(sizes, n_features, stored_values)[1]
     matrices = limits.threads * (rows * columns)[pairs > 0].max()
     matrices += limits.keeps_class_blocks * (sizes[sizes < limits.exact_rows] ** 2.0).sum()
-    memory = data_bytes(n, n_features, stored_values) + stored + FLOAT_BYTES * int(matrices)
+    memory = data_bytes(n, n_features, stored_values) + stored + KERNEL_VALUE_BYTES * int(matrices)
     affordable = work <= _AFFORDABLE and memory <= (memory_limit() or np.inf)
     n_exact, n_others = (int(pairs[kind].sum()) for kind in (exact, ~exact))
     return KernelCost(n_exact, n_others, int(values), work, stored, memory, bool(affordable))
