@@ -13,8 +13,6 @@ from polytomy.comparison.candidates import TITLES, Candidate
 
 CASES = ("glass", "vowel", "waveform", "dna", "satimage", "letter", "shuttle", "covtype20k")
 CASES += ("usps", "dsa", "news20")
-# Pixels, embeddings and TF-IDF are left as they are. Other columns are standardised.
-ON_ONE_SCALE = ("usps", "news20", "clinc150_minilm", "fashion-mnist")
 # A set with no test rows of its own gives up a fifth if it has this many; else it is folded.
 _LARGE = 10_000
 
@@ -27,7 +25,7 @@ def run(options: Namespace) -> Iterator[Table]:
         if test is None and len(y) >= _LARGE:
             X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0, stratify=y)
             test = X_test, y_test
-        encoder = None if name in ON_ONE_SCALE else pt.TableEncoder()
+        encoder = None if name in data.ON_ONE_SCALE else pt.TableEncoder()
         result = pt.compare(X, y, test=test, encoder=encoder)
         row = {"set": name, "n x p x K": f"{len(y)} x {X.shape[1]} x {case.n_classes}"}
         row["judged on"] = f"{len(test[1])} rows" if test else "5 folds"

@@ -27,6 +27,8 @@ SUITE = {
 }
 
 THOUSAND = "thousand-classes"
+# Pixels, embeddings and TF-IDF are left as they are. Other columns are standardised.
+ON_ONE_SCALE = ("usps", "news20", "clinc150_minilm", "fashion-mnist")
 
 
 @dataclass(frozen=True, eq=False)

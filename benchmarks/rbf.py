@@ -16,7 +16,6 @@ from sklearn.svm import SVC
 
 import polytomy as pt
 from benchmarks import data
-from benchmarks.choosing import ON_ONE_SCALE
 from benchmarks.isolation import capped, with_peak_memory
 from benchmarks.results import Table
 from benchmarks.timing import timed
@@ -49,7 +48,7 @@ def _prepared(case: data.Case) -> data.Case:
     X, X_test, y, y_test = case.X, case.X_test, case.y, case.y_test
     if not len(y_test):
         X, X_test, y, y_test = train_test_split(X, y, test_size=0.2, random_state=0, stratify=y)
-    if case.name not in ON_ONE_SCALE:
+    if case.name not in data.ON_ONE_SCALE:
         X, X_test = map(StandardScaler().fit(X).transform, (X, X_test))
     return data.Case(case.name, X, y, X_test, y_test, case.C)
 
