@@ -32,6 +32,7 @@ _MOST_DENSIFIED = 2_000_000  # values
 _LARGEST_STACKED_HESSIAN, _MOST_STACKED_FOLDS, _FINEST_STACKED_TOL = 2600, 50, 1e-5
 _FEWEST_STACKED_STEPS = 10  # a user who limits the steps tightly gets a fit for each fold
 _MOST_EXACT_ROWS, _MOST_CLASS_BLOCKS, _ASSUMED_MEMORY = 12_500, 4e8, 8e9  # rows, values, bytes
+_FEWEST_THREADED_ROWS = 600  # smaller pairs spend their time in the interpreter
 KERNEL_VALUE_BYTES = 12  # in float64, and a copy in float32
 _FEWEST_LANDMARKS, _USUAL_LANDMARKS, _MOST_FEATURES = 100, 1500, 300_000_000
 # The reference code's seconds for a whole fit: for each multiplication of a pass, and each score.
@@ -161,6 +162,7 @@ def kernel_limits(sizes: Ints, threads: int) -> KernelLimits:
     exact_rows = min(_MOST_EXACT_ROWS, int((room / 3) ** 0.5))
     largest = min(exact_rows, int(np.sort(sizes)[-2:].sum()))
     own_blocks = float((sizes[sizes < exact_rows] ** 2.0).sum())
+    threads = 1 if largest < _FEWEST_THREADED_ROWS else threads
     threads = min(threads, max(1, int(room / 3 / largest**2)))
     return KernelLimits(exact_rows, own_blocks <= min(room / 6, _MOST_CLASS_BLOCKS), threads)
 

@@ -11,6 +11,7 @@ import numpy as np
 from polytomy.arrays import Floats, Ints, is_tensor, like, log_sigmoid, to_numpy
 from polytomy.errors import InputError, require_choice
 from polytomy.fitting.base import Settings, TrainingSet
+from polytomy.fitting.choose_solver import kernel_limits
 from polytomy.fitting.cv_path.search import SCORINGS, fold_tol
 from polytomy.fitting.folds import Folds
 from polytomy.fitting.kernel.landmarks import kernel_at, scale_gamma
@@ -55,8 +56,11 @@ def choose_C_and_gamma(
     gamma = settings.gamma or scale_gamma(data, by_column=True)
     C = _FIRST_C / float(data.weights[data.weights > 0].mean()) if choose_C else settings.C
     moves = [(g, c) for g, c in _MOVES if (choose_C or not c) and not (g and settings.gamma)]
+    threads = kernel_limits(data.class_sizes.clip(max=_MOST_ROWS), settings.threads).threads
     with single_threaded_blas(), np.errstate(all="ignore"):
-        grid = _Grid(_trials(data, folds), replace(settings, C=C, gamma=gamma), scoring)
+        grid = _Grid(
+            _trials(data, folds), replace(settings, C=C, gamma=gamma, threads=threads), scoring
+        )
         best = grid.descend(moves)
         if scoring != "log_loss":
             best = min(grid.scores, key=lambda at: (round(grid.cost(at).mean(), 12), grid.loss(at)))
