@@ -38,6 +38,7 @@ COMMANDS = {
     "softmax": "softmax fits against the best peer and scikit-learn's default",
     "softmax-costs": "softmax's memory, one-row latency, and growth with the rows",
     "softmax-search": "find each peer's best solver and loosest tol (slow; rewrites a JSON file)",
+    "survey": "the coverage of intervals under a stratified cluster design",
     "tables": "a CSV file to a saved model, against pandas and a scikit-learn pipeline",
     "vectors": "embeddings in a file's column against the same array: time, memory, accuracy",
     "cv": "choosing C, against LogisticRegressionCV",

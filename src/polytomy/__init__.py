@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     from polytomy.evaluation.evaluate import evaluate
     from polytomy.inference.mlogit import mlogit
     from polytomy.inference.ologit import ologit
+    from polytomy.inference.paper.pooling import pool
+    from polytomy.inference.paper.side_by_side import regression_table
     from polytomy.pairwise.coupling import couple
     from polytomy.preprocessing.read_table import read_table
 
@@ -60,6 +62,8 @@ _HOMES = {
     "mlogit": "inference.mlogit",
     "ologit": "inference.ologit",
     "plan": "comparison.plan",
+    "pool": "inference.paper.pooling",
+    "regression_table": "inference.paper.side_by_side",
     "read_table": "preprocessing.read_table",
     "save": "estimators.persistence",
     "to_onnx": "estimators.export",
@@ -89,7 +93,9 @@ __all__ = [
     "mlogit",
     "ologit",
     "plan",
+    "pool",
     "read_table",
+    "regression_table",
     "save",
     "to_onnx",
     "to_torch",

@@ -93,7 +93,7 @@ def test_a_failed_write_is_reported_in_every_format(polytomy, iris_model, iris, 
 
 
 def test_our_own_fault_is_one_line_that_says_so(polytomy, iris, monkeypatch):
-    monkeypatch.setattr(scoring, "read_model", lambda path: {}["key"])
+    monkeypatch.setattr(scoring, "read_any", lambda path: {}["key"])
     result = polytomy("predict", "model", iris)
     assert (result.status, result.err.count("\n")) == (70, 1)
     assert "fault in polytomy" in result.err

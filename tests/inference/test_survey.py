@@ -23,6 +23,8 @@ MULTINOMIAL = [
         for design in ("strata_psu", "subpop", "subpop_drops_stratum")
     ),
 ]
+ORDINAL = ["oprobit_strata_psu", "ologit_subpop", "ologit_subpop_drops_stratum"]
+ORDINAL += [f"ologit_{design}" for design in ("strata", "strata_fpc", "strata_psu", "psu")]
 
 
 @pytest.fixture
@@ -72,6 +74,21 @@ def test_mlogit_against_r(shared_data, name):
     assert_allclose(fit.coef, expected["coef"], 0, 1e-7)
     assert_allclose(fit.se, expected["se"], 1e-6)
     assert_allclose(fit.cov, expected["cov"], 1e-5, 1e-10)
+    assert_agrees(fit, expected)
+
+
+@pytest.mark.parametrize("name", ORDINAL)
+def test_ologit_against_r(shared_data, name):
+    expected, frame, options = as_in_r(shared_data, name)
+    fit = pt.ologit(expected["formula"], frame, link=expected["link"], **options)
+    assert_allclose(
+        fit["estimate"], [*expected["coef"].values(), *expected["thresholds"].values()], 0, 1e-7
+    )
+    assert_allclose(
+        fit["se"], [*expected["coef_se"].values(), *expected["thresholds_se"].values()], 1e-6
+    )
+    places = [expected["cov_order"].index(name) for name in (*fit.terms, *fit.cuts)]
+    assert_allclose(fit.cov, np.array(expected["cov"])[np.ix_(places, places)], 1e-5, 1e-10)
     assert_agrees(fit, expected)
 
 

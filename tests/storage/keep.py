@@ -5,6 +5,7 @@ it stands for the files that users already have.
 """
 
 import datetime as dt
+import json
 import shlex
 from contextlib import chdir
 from dataclasses import replace
@@ -145,6 +146,24 @@ def _write_models():
             assert run(["predict", path.name, str(rows_of(path)), "-o", answers]) == 0
 
 
+def _write_fits():
+    """Between them they have every transform, as its saved state comes from formulaic."""
+    if not Path("people.txt").exists():
+        rng = np.random.default_rng(0)
+        x, others = rng.normal(size=(3, 120)).round(2), rng.integers(3, size=(2, 120))
+        columns = {"a": x[0], "b": x[1], "c": x[2], "site": np.take(["n", "s", "w"], others[0])}
+        pl.DataFrame(columns | {"y": others[1]}).write_csv("people.txt")
+    for model, formula, options in [
+        ("mlogit", "y ~ . - a + ns(a, df=2) + poly(exp(b), 2) + scale(c):site", {}),
+        ("ologit", "y ~ bs(a, df=4) + cr(b, df=3) + center(c) + site", {"non_parallel": "site"}),
+    ]:
+        if not (path := Path(f"people-{model}.model")).exists():
+            fit = getattr(pt, model)(formula, "people.txt", **options)
+            pt.save(fit, path)
+            answers = fit.predict_proba("people.txt").round(11).tolist()
+            path.with_suffix(".json").write_text(json.dumps(answers) + "\n")
+
+
 if __name__ == "__main__":
     folder = KEPT / f"format-{FORMAT_VERSION}"
     folder.mkdir(parents=True, exist_ok=True)
@@ -154,3 +173,4 @@ if __name__ == "__main__":
         if not Path("vectors.txt").exists():
             _write_vectors_and_times()
         _write_models()
+        _write_fits()

@@ -130,8 +130,8 @@ def test_a_calibrator_of_a_frozen_model(plain, reloaded):
 def test_saving_the_wrong_thing_says_what_to_do(plain, tmp_path):
     with pytest.raises(pt.InputError, match="model comes first"):
         pt.save(tmp_path / "model", pt.SoftmaxClassifier().fit(*plain))
-    with pytest.raises(pt.InputError, match="to_json"):
-        pt.save(pt.mlogit("y ~ x", {"x": plain[0][:, 0], "y": plain[1]}), tmp_path / "model")
+    with pytest.raises(pt.InputError, match="Only a fit"):
+        pt.save(pt.mlogit("y ~ x", {"x": plain[0][:, 0], "y": plain[1]}).test(), tmp_path / "model")
 
 
 def test_a_pipeline_keeps_its_encoder_and_its_names(plain, reloaded):

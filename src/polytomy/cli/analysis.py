@@ -8,26 +8,26 @@ import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from polytomy.cli.console import print_json, print_notices, waiting
 from polytomy.cli.options import Reading, check_output, column_names, option
+from polytomy.cli.paper import Tables
 from polytomy.errors import InputError
 from polytomy.report.text import printable
 from polytomy.storage.atomic import atomic_write
 
 if TYPE_CHECKING:
-    from polytomy.inference.output.table import ResultTable
     from polytomy.inference.results import FitResult
     from polytomy.io.table import Table
 
 MODEL, _SURVEY, TABLES, _FILES = "Model", "Survey design", "More tables", "Files"
-_EXPORTS, _PICTURES = (".csv", ".json", ".md", ".tex"), (".png", ".svg", ".pdf")
+_EXPORTS, _PICTURES = (".csv", ".json", ".md", ".tex", ".html", ".xlsx"), (".png", ".svg", ".pdf")
+_NOT_DRAWN = ("test", "table", "lr_test", "goodness_of_fit", "diagnostics")
 
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ a + C(b)".')]
-Tables: TypeAlias = "dict[str, ResultTable]"
 
 
 @dataclass(frozen=True)
@@ -153,11 +153,14 @@ class Questions:
 class Files:
     output: Annotated[
         Path | None,
-        option(_FILES, "Also write .csv, .json, .md or .tex.", "-o", "--output", metavar="FILE"),
+        option(_FILES, f"Also write {', '.join(_EXPORTS)}.", "-o", "--output", metavar="FILE"),
     ] = None
     plot: Annotated[
         Path | None,
         option(_FILES, "Draw the last table of estimates: .png, .svg or .pdf.", metavar="FILE"),
+    ] = None
+    save: Annotated[
+        Path | None, option(_FILES, "Save the fit, without its rows, for predict.", metavar="FILE")
     ] = None
 
 
@@ -178,23 +181,35 @@ def report(
             raise InputError(f"The name of {path} must end in one of {', '.join(endings)}.")
         if path is not None:
             check_output(path, data, reading.labels)
+    if files.save is not None:
+        check_output(files.save, data, reading.labels)
     shown: set[str] = set()
     try:
         with warnings.catch_warnings(record=True) as caught, waiting("Fitting"):
             tables = analyse(read(data, reading.options()))
         # A terminal shows the result's notes under its table; a pipe would hide them.
         if sys.stdout.isatty() and not as_json:
-            shown = set(map(printable, tables["coefficients"].notes))
+            shown = set(map(printable, next(iter(tables.values())).notes))
     finally:  # a warning often explains the error that follows it
         print_notices((text for w in caught if (text := str(w.message)) not in shown), "warning")
+    if files.save is not None:
+        from polytomy.inference.paper.saving import saved_fit
+        from polytomy.storage.model_file import write_model
+
+        write_model(saved_fit(tables["coefficients"]), files.save)
     if output is not None:
-        _write(output, _exported(tables, output.suffix.lower()).encode())
+        _write(output, _exported(tables, output.suffix.lower()))
     if plot is not None:
         _write(plot, _drawn(tables, plot.suffix.lower()))
     if as_json:
         print_json(_record(tables))
     else:
-        print("\n\n".join(map(str, tables.values())))
+        print("\n\n".join(map(str, _shown(tables).values())))
+
+
+def _shown(tables: Tables) -> Tables:
+    """The table for a paper takes the place of the coefficients."""
+    return {k: v for k, v in tables.items() if k != "coefficients" or "table" not in tables}
 
 
 def _record(tables: Tables) -> dict[str, Any]:
@@ -203,20 +218,28 @@ def _record(tables: Tables) -> dict[str, Any]:
     return dict(records.pop("coefficients") | records)
 
 
-def _exported(tables: Tables, ending: str) -> str:
+def _exported(tables: Tables, ending: str) -> bytes:
+    from polytomy.inference.output.table import page, workbook
+
     if ending == ".json":
-        return json.dumps(_record(tables), indent=2) + "\n"
+        return (json.dumps(_record(tables), indent=2) + "\n").encode()
+    tables = _shown(tables)
+    if ending == ".xlsx":
+        return workbook(tables)
+    if ending == ".html":
+        return page(tables.values()).encode()
     if ending == ".csv":
         if len(tables) > 2:
             raise InputError(
-                "A CSV file holds one table. Ask for one, or write .json, .md or .tex."
+                "A CSV file holds one table. Ask for one, or write .xlsx, .json, .md or .tex."
             )
-        return list(tables.values())[-1].to_csv()
-    return "\n".join(t.to_markdown() if ending == ".md" else t.to_latex() for t in tables.values())
+        return list(tables.values())[-1].to_csv().encode()
+    texts = (t.to_markdown() if ending == ".md" else t.to_latex() for t in tables.values())
+    return "\n".join(texts).encode()
 
 
 def _drawn(tables: Tables, ending: str) -> bytes:
-    *_, table = (table for name, table in tables.items() if not name.startswith("test"))
+    *_, table = (table for name, table in tables.items() if not name.startswith(_NOT_DRAWN))
     picture = io.BytesIO()
     table.plot().savefig(picture, format=ending[1:], dpi=150)
     return picture.getvalue()

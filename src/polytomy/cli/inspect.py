@@ -21,9 +21,15 @@ def inspect(
 ) -> None:
     """Show a model's classes, columns, settings, convergence and strongest features."""
     from polytomy.cli.description import column_table, describe, overview
-    from polytomy.storage.model_file import read_model
+    from polytomy.models.saved_fit import SavedFit
+    from polytomy.storage.model_file import read_any
 
-    saved = read_model(model)
+    if isinstance(saved := read_any(model), SavedFit):
+        from polytomy.inference.paper.saving import LoadedFit
+
+        fit = LoadedFit(saved)
+        print(fit.to_json().rstrip() if as_json else fit)
+        return
     figures = describe(saved)
     figures["strongest_features"] = [] if "kernel" in figures else _strongest(saved, top)
     if as_json:

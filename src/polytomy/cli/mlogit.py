@@ -1,11 +1,14 @@
 """``polytomy mlogit``: coefficients with standard errors, tests and effects."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions, Tables, report
+from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions, report
 from polytomy.cli.options import Data, Json, Reading, option
+from polytomy.cli.paper import Paper, Tables
 
 if TYPE_CHECKING:
+    from polytomy.inference.results import MLogitResult
     from polytomy.io.table import Table
 
 
@@ -29,6 +32,7 @@ def mlogit(
         Literal["wald", "lr"] | None, option(TABLES, "Test whether each pair can be merged.")
     ] = None,
     questions: Questions,
+    paper: Paper,
     reading: Reading,
     files: Files,
     as_json: Json = False,
@@ -36,11 +40,10 @@ def mlogit(
     """Fit a multinomial logit, with standard errors, tests and marginal effects."""
     from polytomy.inference.mlogit import mlogit as fit
 
-    arguments = model.arguments()
+    fitted = partial(fit, reference=reference, **model.arguments())
 
-    def analyse(table: "Table") -> Tables:
-        result = fit(formula, table, reference, **arguments)
-        tables: Tables = {"coefficients": result}
+    def analyse(result: "MLogitResult", table: "Table") -> Tables:
+        tables: Tables = {}
         if risk_ratios:
             tables["risk_ratios"] = result.risk_ratios()
         if contrast:
@@ -50,4 +53,4 @@ def mlogit(
             tables["test_merge"] = result.test_merge(method=test_merge)
         return tables | questions.estimates(result, table)
 
-    report(analyse, data, reading, files, as_json)
+    report(partial(paper.tables, formula, fitted, analyse), data, reading, files, as_json)

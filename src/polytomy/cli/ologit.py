@@ -1,12 +1,15 @@
 """``polytomy ologit``: the same as ``mlogit``, for ordered classes."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from polytomy.cli import analysis
-from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions, Tables
+from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions
 from polytomy.cli.options import Data, Json, Reading, option
+from polytomy.cli.paper import Paper, Tables
 
 if TYPE_CHECKING:
+    from polytomy.inference.ordinal_results import OLogitResult
     from polytomy.io.table import Table
 
 
@@ -37,6 +40,7 @@ def ologit(
         Literal["wald", "lr"] | None, option(TABLES, "Test proportional odds.")
     ] = None,
     questions: Questions,
+    paper: Paper,
     reading: Reading,
     files: Files,
     as_json: Json = False,
@@ -46,10 +50,10 @@ def ologit(
 
     arguments = model.arguments()
     classes = analysis.listed(order[0]) if order and len(order) == 1 else order or None
+    fitted = partial(fit, order=classes, link=link, non_parallel=non_parallel or (), **arguments)
 
-    def analyse(table: "Table") -> Tables:
-        result = fit(formula, table, classes, link, non_parallel=non_parallel or (), **arguments)
-        tables: Tables = {"coefficients": result}
+    def analyse(result: "OLogitResult", table: "Table") -> Tables:
+        tables: Tables = {}
         if odds_ratios:
             tables["odds_ratios"] = result.odds_ratios()
         tables |= questions.tests(result)
@@ -57,4 +61,4 @@ def ologit(
             tables["test_parallel"] = result.test_parallel(method=test_parallel)
         return tables | questions.estimates(result, table)
 
-    analysis.report(analyse, data, reading, files, as_json)
+    analysis.report(partial(paper.tables, formula, fitted, analyse), data, reading, files, as_json)

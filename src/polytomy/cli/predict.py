@@ -16,6 +16,7 @@ from polytomy.cli.options import (
     check_output,
     possible_names,
 )
+from polytomy.errors import InputError
 
 
 def predict(
@@ -55,13 +56,25 @@ def predict(
     """Write each row's prediction, then the probability of each class."""
     from polytomy.cli import writers
     from polytomy.cli.answers import Answers
-    from polytomy.cli.scoring import Scorer
+    from polytomy.cli.scoring import Scorer, open_any
+    from polytomy.models.saved_fit import SavedFit
 
     output = None if str(output) == "-" else output
     if output is not None:
         check_output(output, model, data, reading.labels, costs)
     form = writers.output_format(output, output_format)
-    scorer = Scorer(model, cutoff, device)
+    if isinstance(saved := open_any(model), SavedFit):
+        from polytomy.cli.saved_fit import predictions
+
+        others = (top, explain, costs, min_confidence, cutoff, device)
+        if diagnose or any(given is not None for given in others):
+            raise InputError(
+                "A fit of mlogit or ologit gives predictions and probabilities only. Leave out "
+                "all options but --keep and those for reading and writing."
+            )
+        writers.write_rows(predictions(saved, data, reading, keep), output, form, exact=exact)
+        return
+    scorer = Scorer(saved, cutoff, device)
     scorer.decide_by(costs, min_confidence)
     answers = Answers(scorer, keep, top, diagnose, explain, labels_as_text=form in ("csv", "tsv"))
     # A bar would cut into rows that reach the terminal, directly or through a pipe.

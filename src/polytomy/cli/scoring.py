@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -23,13 +23,14 @@ from polytomy.io.table import Table
 from polytomy.models.decision import decision_rule, with_rule
 from polytomy.models.layers import only_votes
 from polytomy.models.reference import Reference
+from polytomy.models.saved_fit import SavedFit
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch
 from polytomy.preprocessing.cost_table import cost_matrix
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.numerals import Numerals, common_mark
 from polytomy.preprocessing.reference import warn_of_gross_shift
-from polytomy.storage.model_file import read_model
+from polytomy.storage.model_file import read_any, read_model
 from polytomy.storage.saved import SavedModel
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
 # A batch is scored in blocks of about this many probabilities, however many classes there are.
 _BLOCK_VALUES = 1 << 21
 _PIECE_VALUES = 1 << 23
+
+_Root = TypeVar("_Root")
 
 
 class Decision(NamedTuple):
@@ -54,7 +57,7 @@ class Scorer:
 
     def __init__(self, model: Path | SavedModel, cutoff: float | None, device: str | None) -> None:
         check_device(device)
-        self.saved = model if isinstance(model, SavedModel) else _opened(model)
+        self.saved = model if isinstance(model, SavedModel) else _opened(model, read_model)
         self.model, self.classes = self.saved.fitted.model, self.saved.fitted.classes
         self.only_votes = only_votes(self.model)
         self._cutoff, self._device = cutoff, device
@@ -221,9 +224,13 @@ class Scorer:
         return X
 
 
-def _opened(path: Path) -> SavedModel:
+def open_any(path: Path) -> SavedModel | SavedFit:
+    return _opened(path, read_any)
+
+
+def _opened(path: Path, read: Callable[[Path], _Root]) -> _Root:
     try:
-        return read_model(path)
+        return read(path)
     except InputError as error:
         if path.suffix.lower() not in TABLE_SUFFIXES:
             raise

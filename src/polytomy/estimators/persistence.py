@@ -23,12 +23,14 @@ from polytomy.estimators.one_vs_rest import OvRClassifier
 from polytomy.estimators.ordinal import OrdinalClassifier
 from polytomy.estimators.softmax import SoftmaxClassifier
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
+from polytomy.inference.output.table import ResultTable
 from polytomy.models.reference import Reference
+from polytomy.models.saved_fit import SavedFit
 from polytomy.preprocessing.cost_table import labelled_costs
 from polytomy.preprocessing.plain import plain_encoding
 from polytomy.storage.atomic import PathLike
 from polytomy.storage.codec import UnstorableError, encode
-from polytomy.storage.model_file import read_model, write_model
+from polytomy.storage.model_file import read_any, write_model
 from polytomy.storage.saved import Recipe, SavedModel
 
 if TYPE_CHECKING:
@@ -73,9 +75,9 @@ def save(model: Any, path: PathLike) -> None:
 
     Parameters
     ----------
-    model : estimator
+    model : estimator or fit
         A fitted polytomy classifier, or a Pipeline of a `TableEncoder` or a ``StandardScaler``
-        and one.
+        and one. Or a fit of `mlogit` or `ologit`, which is saved without its rows.
     path : str or path-like
 
     Raises
@@ -85,6 +87,11 @@ def save(model: Any, path: PathLike) -> None:
     """
     if isinstance(model, str | os.PathLike):
         raise InputError("The model comes first: save(model, path).")
+    if isinstance(model, ResultTable):
+        from polytomy.inference.paper.saving import saved_fit
+
+        write_model(saved_fit(model), path)
+        return
     saved = learned_parts(model, "saved")
     try:
         encode(saved.fitted.classes, {}, "classes_")
@@ -107,14 +114,19 @@ def load(path: PathLike) -> Any:
     estimator
         The fitted classifier. A model with an encoder, as every one from the command line is,
         comes back as a Pipeline that predicts from a raw data frame or a list of records. It also
-        has the classifier's own methods, such as ``predict_set``.
+        has the classifier's own methods, such as ``predict_set``. A fit of `mlogit` or `ologit`
+        comes back as its table of coefficients, with ``predict_proba``.
 
     Raises
     ------
     InputError
         If the file is not a model file, or is truncated, altered or of a newer format.
     """
-    saved = read_model(path)
+    saved = read_any(path)
+    if isinstance(saved, SavedFit):
+        from polytomy.inference.paper.saving import LoadedFit
+
+        return LoadedFit(saved)
     classifier = _build(saved.classifier)
     classifier._fitted = saved.fitted
     if not saved.steps:
@@ -200,8 +212,8 @@ def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
 def _refuse_external(model: Any, action: str) -> None:
     if type(model) not in _CLASSIFIERS:
         remedy = "Pass its best_estimator_" if hasattr(model, "best_estimator_") else _OTHERWISE
-        if type(model).__name__ == "MLogitResult":
-            remedy = "Write its figures with to_json, or pickle it"
+        if isinstance(model, ResultTable):
+            remedy = "A fit of mlogit or ologit goes into a model file, by save"
         raise InputError(
             f"{type(model).__name__} cannot be {action}: only polytomy's own classifiers are "
             f"plain data. {remedy}."

@@ -23,18 +23,63 @@ from polytomy.inference.families import Nominal
 from polytomy.inference.hypotheses import Hypothesis, Test
 from polytomy.inference.output import summary
 from polytomy.inference.output.table import Content, ResultTable
+from polytomy.inference.paper import diagnostics, nested
 from polytomy.report.text import printable
 from polytomy.threads import single_threaded_blas
 
 _RECORDED = "terms aliased method cov_type n n_dropped n_clusters loglik"
 _RECORDED += " loglik_null pseudo_r2 aic bic knots"
+_ROUGH = "The data is separated, so these chi-square p-values are rough."
 _UNTESTABLE = (
     "NaN: there is no test, as the terms are aliased, a coefficient is infinite (the likelihood-"
     "ratio test still works), or there are too few clusters for that many degrees of freedom."
 )
 
 
-class FitResult(ResultTable, ABC):
+class Predictor(ResultTable):
+    """A table of coefficients that scores new rows."""
+
+    _fit: Estimates
+
+    @overload
+    def predict_proba(self, data: Any, *, labelled: Literal[False] = False) -> Floats: ...
+
+    @overload
+    def predict_proba(self, data: Any, *, labelled: bool) -> Any: ...
+
+    def predict_proba(self, data: Any, *, labelled: bool = False) -> Any:
+        """Each row's probabilities.
+
+        Parameters
+        ----------
+        data : frame, dict of columns, or path
+            A row with a missing value gets NaN. A level that the fit never saw is an error.
+        labelled : bool, default=False
+            Whether to give a frame with a column for each class, in the outcome's declared order,
+            or else sorted. It is pandas, with the same index, if ``data`` is; otherwise polars.
+
+        Returns
+        -------
+        ndarray or frame of shape (rows, K)
+            The array's columns are in the order of ``classes``, which for a multinomial fit has the
+            reference first.
+
+        Warns
+        -----
+        DataWarning
+            If a number lies beyond the range of the fit, or the fit does not determine a row.
+
+        Examples
+        --------
+        >>> fit.predict_proba({"age": [30, 60]}, labelled=True)["Democrat"]  # doctest: +SKIP
+        """
+        proba, notes = prediction.predict_rows(self._fit, data)
+        for note in notes:
+            warnings.warn(printable(note), DataWarning, stacklevel=2)
+        return prediction.as_frame(self._fit, proba, data) if labelled else proba
+
+
+class FitResult(Predictor, ABC):
     """What a multinomial and an ordinal fit have in common."""
 
     _RECORDED: tuple[str, ...]  # attributes that go into the JSON
@@ -180,42 +225,50 @@ class FitResult(ResultTable, ABC):
         """
         return self._estimates(*effects.probabilities_table(self._fit, at, at_means, by))
 
-    @overload
-    def predict_proba(self, data: Any, *, labelled: Literal[False] = False) -> Floats: ...
+    def lr_test(self, other: "FitResult") -> ResultTable:
+        """The likelihood-ratio test between this fit and one that holds it or lies within it.
 
-    @overload
-    def predict_proba(self, data: Any, *, labelled: bool) -> Any: ...
-
-    def predict_proba(self, data: Any, *, labelled: bool = False) -> Any:
-        """Each row's probabilities.
-
-        Parameters
-        ----------
-        data : frame, dict of columns, or path
-            A row with a missing value gets NaN. A level that the fit never saw is an error.
-        labelled : bool, default=False
-            Whether to give a frame with a column for each class, in the outcome's declared order,
-            or else sorted. It is pandas, with the same index, if ``data`` is; otherwise polars.
-
-        Returns
-        -------
-        ndarray or frame of shape (rows, K)
-            The array's columns are in the order of ``classes``, which for a multinomial fit has the
-            reference first.
-
-        Warns
-        -----
-        DataWarning
-            If a number lies beyond the range of the fit, or the fit does not determine a row.
+        Both must have used the same rows, maximum likelihood and the classical covariance.
 
         Examples
         --------
-        >>> fit.predict_proba({"age": [30, 60]}, labelled=True)["Democrat"]  # doctest: +SKIP
+        >>> mlogit("y ~ ns(age, df=4)", data).lr_test(mlogit("y ~ age", data))  # doctest: +SKIP
         """
-        proba, notes = prediction.predict_rows(self._fit, data)
-        for note in notes:
-            warnings.warn(printable(note), DataWarning, stacklevel=2)
-        return prediction.as_frame(self._fit, proba, data) if labelled else proba
+        if not isinstance(other, FitResult):
+            raise InputError("lr_test takes another fit of mlogit or ologit, with its rows.")
+        small, large, test = nested.likelihood_ratio(self._fit, other._fit)
+        labels = {"smaller": [small.formula.text], "larger": [large.formula.text]}
+        notes = [_ROUGH] if large.divergence is not None else []
+        return self._test_table("test between two fits", labels, [test], notes)
+
+    def diagnostics(self) -> ResultTable:
+        """Residuals and influence, for each row of the fit.
+
+        Returns
+        -------
+        table
+            ``row``, the position in the data; the ``observed`` class and its ``probability``; the
+            ``pearson`` and ``deviance`` residuals, and for an ordinal fit the signed ``residual``;
+            ``leverage``; and ``cook``, Cook's distance.
+
+        Examples
+        --------
+        >>> fit.diagnostics().to_frame().sort("cook").tail(5)  # doctest: +SKIP
+        """
+        return self._table("Residuals and influence", diagnostics.by_row(self._fit), ())
+
+    def goodness_of_fit(self, *, groups: int = 10) -> ResultTable:
+        """Test observed against expected classes, in groups of rows with like probabilities.
+
+        It is Hosmer and Lemeshow's test under the classical covariance. Under any other, the
+        groups are added to the model and given a Wald test.
+
+        Examples
+        --------
+        >>> fit.goodness_of_fit(groups=8)["p"]  # doctest: +SKIP
+        """
+        with single_threaded_blas():
+            return self._table(*diagnostics.goodness_of_fit(self._fit, groups))
 
     def _table(self, title: str, columns: Mapping[str, Any], notes: tuple[str, ...]) -> ResultTable:
         content = replace(self._content, title=title, columns=columns, notes=notes)
@@ -235,7 +288,7 @@ class FitResult(ResultTable, ABC):
             found = [hypotheses.run_test(self._fit, test, method) for test in tests]
         notes: tuple[str, ...] = (_UNTESTABLE,) if any(np.isnan(t.p) for t in found) else ()
         if method == "lr" and self._fit.divergence is not None:
-            notes += ("The data is separated, so these chi-square p-values are rough.",)
+            notes += (_ROUGH,)
         return self._test_table(subject, labels, found, notes)
 
     def _test_table(

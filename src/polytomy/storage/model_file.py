@@ -10,6 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from polytomy.errors import InputError
+from polytomy.models.saved_fit import SavedFit
 from polytomy.storage.atomic import PathLike, atomic_write
 from polytomy.storage.codec import Tensors, UnknownPartError, decode, encode
 from polytomy.storage.saved import SavedModel
@@ -26,7 +27,7 @@ _STAMP = re.compile(
 _STAMP_WITHIN = 4096
 
 
-def write_model(saved: SavedModel, path: PathLike) -> None:
+def write_model(saved: SavedModel | SavedFit, path: PathLike) -> None:
     """Write ``saved`` to ``path`` atomically."""
     tensors: Tensors = {}
     document = json.dumps(encode(saved, tensors, "model"), allow_nan=False, separators=(",", ":"))
@@ -40,6 +41,16 @@ def write_model(saved: SavedModel, path: PathLike) -> None:
 
 
 def read_model(path: PathLike) -> SavedModel:
+    """Read the model file of a classifier."""
+    if isinstance(saved := read_any(path), SavedFit):
+        raise InputError(
+            f"{os.fspath(path)} holds a fit of mlogit or ologit, and this needs a classifier. "
+            "Only predict and inspect take such a fit."
+        )
+    return saved
+
+
+def read_any(path: PathLike) -> SavedModel | SavedFit:
     """Read a model file.
 
     Raises
@@ -54,7 +65,7 @@ def read_model(path: PathLike) -> SavedModel:
         tensors = safetensors.numpy.load(content)
         del content
         saved = decode(json.loads(tensors[_DOCUMENT].tobytes()), tensors)
-        if not isinstance(saved, SavedModel):
+        if not isinstance(saved, SavedModel | SavedFit):
             raise TypeError("its root is not a model")
     except UnknownPartError as error:
         raise _too_new(name, release, f"holds {error}") from None

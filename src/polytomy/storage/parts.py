@@ -42,6 +42,7 @@ KINDS = {
     "reference": "models.reference.Reference",
     "histograms": "histograms.Histograms",
     "recipe": "storage.saved.Recipe",
+    "saved_fit": "models.saved_fit.SavedFit",
     "saved_model": "storage.saved.SavedModel",
 }
 

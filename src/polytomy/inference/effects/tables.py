@@ -5,7 +5,6 @@ from itertools import product
 from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.special import expit
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
@@ -26,7 +25,7 @@ from polytomy.inference.effects.margins import (
 )
 from polytomy.inference.effects.subgroups import subgroups
 from polytomy.inference.estimation import Estimates
-from polytomy.inference.output.table import critical_value, normal_columns
+from polytomy.inference.output.table import logit_interval, normal_columns
 
 _LIMITS = (
     "The data is separated, so these are limits, in which the ruled-out classes have probability "
@@ -36,7 +35,6 @@ _CROSSED = (
     "The non-parallel slopes give some of these rows a negative probability. The averages include "
     "them, and a probability whose average is negative is NaN, as are its fellows."
 )
-_TINY = np.finfo(np.float64).tiny
 _FIGURES = ("class", "effect", "variable", "estimate", "se", "z", "p", "lower", "upper")
 
 Findings: TypeAlias = tuple[str, dict[str, Any], tuple[str, ...], Floats]
@@ -95,10 +93,7 @@ def probabilities_table(
     # Near 1, the other classes' probabilities have the digits that 1 - estimate lacks.
     n_classes = fit.likelihood.n_classes
     rest = (estimate.reshape(-1, n_classes) @ (1 - np.eye(n_classes))).ravel()
-    own, rest = np.maximum(estimate, _TINY), np.maximum(rest, _TINY)
-    log_odds = np.log(own) - np.log(rest)
-    reach = critical_value(fit.options.level, fit.sample.df) * se / (own * rest)
-    lower, upper = expit(log_odds - reach), expit(log_odds + reach)
+    lower, upper = logit_interval(estimate, rest, se, fit.options.level, fit.sample.df)
     title = "Probabilities at the means" if at_means else "Average predicted probabilities"
     figures = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
     return title, columns | figures, (*notes, *_cautions(fit, at, scenarios)), gradients

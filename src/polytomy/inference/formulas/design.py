@@ -141,15 +141,25 @@ def plan_design(formula: Formula, sample: Sample) -> Design:
     """Choose each term's columns. Transforms learn their means and knots from ``sample``."""
     for factor in formula.factors:
         factor.expression.learn(sample.columns, sample.counts)
+    terms = _terms(formula, sample.columns)
+    _refuse_too_wide(terms, sample)
+    return _with_distinct_names(terms)
+
+
+def lay_out(formula: Formula, columns: Columns) -> Design:
+    """The same for a formula whose transforms have learned already."""
+    return _with_distinct_names(_terms(formula, columns))
+
+
+def _terms(formula: Formula, columns: Columns) -> list[Term]:
     terms: list[Term] = []
     start = 0
     for place, factors in enumerate(formula.terms):
         earlier = formula.terms[:place]
-        parts = tuple(_part(factor, factors, earlier, sample.columns) for factor in factors)
+        parts = tuple(_part(factor, factors, earlier, columns) for factor in factors)
         terms.append(Term(parts, slice(start, start + prod(len(part.names) for part in parts))))
         start = terms[-1].span.stop
-    _refuse_too_wide(terms, sample)
-    return _with_distinct_names(terms)
+    return terms
 
 
 def _with_distinct_names(terms: Sequence[Term]) -> Design:

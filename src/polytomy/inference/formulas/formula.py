@@ -55,6 +55,8 @@ class Formula:
     outcome: str
     terms: tuple[tuple[Factor, ...], ...]
     notes: tuple[str, ...] = ()
+    named: tuple[str, ...] = ()  # the columns that the text names, even to remove them
+    dot: tuple[str, ...] = ()  # those that its dot stands for
     variable_labels: Mapping[str, str] = field(default_factory=dict)  # as a Stata file has
 
     @property
@@ -123,7 +125,9 @@ def _parse(text: str, names: Sequence[str], available: list[str]) -> Formula:
         for digit in "01"
         if digit in right and digit in names and Token("name", f"`{digit}`") not in tokens
     )
-    formula = Formula(text, outcome.column, terms, notes)
+    words = {token.name for token in tokens if token.kind == "name"}
+    named = tuple(name for name in names if name in words)
+    formula = Formula(text, outcome.column, terms, notes, named, tuple(available) if dot else ())
     if formula.outcome in formula.variables:
         raise InputError(f"The outcome {formula.outcome!r} is on both sides of ~. Remove one.")
     return formula

@@ -6,6 +6,7 @@ import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
+from itertools import groupby
 
 from polytomy.report.text import format_table, printable
 
@@ -48,10 +49,24 @@ class Layout:
     rows: Sequence[Sequence[str]]
     n_labels: int
     notes: Sequence[str]
+    above: Sequence[str] = ()  # a second heading for each column; neighbours may share one
+
+    @property
+    def spans(self) -> list[tuple[str, int, int]]:
+        """Each upper heading, its first column, and how many it covers."""
+        runs = [list(run) for _, run in groupby(range(len(self.above)), self.above.__getitem__)]
+        return [(self.above[run[0]], run[0], len(run)) for run in runs]
+
+    @property
+    def joined_header(self) -> list[str]:
+        """Both headings on one line."""
+        pairs = zip(self.above or [""] * len(self.header), self.header, strict=True)
+        return [": ".join(filter(None, pair)) for pair in pairs]
 
     def text(self) -> str:
         parts = [printable(self.title), format_table(None, self.facts, "<")]
-        parts.append(format_table(self.header, self.rows, "<" * self.n_labels + ">"))
+        lines = [self.header, *self.rows]
+        parts.append(format_table(self.above, lines, "<" * self.n_labels + ">"))
         parts.append("\n".join(_wrapped(note) for note in self.notes))
         return "\n\n".join(filter(None, parts))
 
@@ -67,10 +82,15 @@ class Layout:
 
         facts = "".join(line(fact, "td", 2) for fact in self.facts)
         body = "".join(line(row, "td", self.n_labels) for row in self.rows)
+        above = "".join(
+            f'<th colspan="{width}" style="text-align:center">{_html(name)}</th>'
+            for name, _, width in self.spans
+        )
+        head = (f"<tr>{above}</tr>" if above else "") + line(self.header, "th", self.n_labels)
         return (
             f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_html(self.title)}</b></p>'
             + (f"<table>{facts}</table>" if facts else "")
-            + f"<table><thead>{line(self.header, 'th', self.n_labels)}</thead>"
+            + f"<table><thead>{head}</thead>"
             + f"<tbody>{body}</tbody></table>"
             + "".join(f"<p>{_html(note)}</p>" for note in self.notes)
             + "</div>"
@@ -78,7 +98,8 @@ class Layout:
 
     def markdown(self) -> str:
         rule = [":--" if i < self.n_labels else "--:" for i in range(len(self.header))]
-        lines = [map(_markdown, self.header), rule, *(map(_markdown, row) for row in self.rows)]
+        lines = [map(_markdown, self.joined_header), rule]
+        lines += [map(_markdown, row) for row in self.rows]
         parts = [
             f"**{_markdown(self.title)}**",
             "\n".join(f"- {name}: {_markdown(value)}" for name, value in self.facts),
@@ -97,6 +118,7 @@ class Layout:
             rf"\caption{{{_latex(self.title)}}}",
             rf"\begin{{tabular}}{{{'l' * n}{'r' * (len(self.header) - n)}}}",
             r"\toprule",
+            *self._latex_spans(),
             " & ".join(map(_latex, self.header)) + r" \\",
             r"\midrule",
             *(" & ".join(row) + r" \\" for row in rows),
@@ -106,6 +128,11 @@ class Layout:
         if small_print:
             lines += [r"\par\smallskip\raggedright\footnotesize", *map(_latex, small_print)]
         return "\n".join([*lines, r"\end{table}", ""])
+
+    def _latex_spans(self) -> list[str]:
+        cells = [rf"\multicolumn{{{n}}}{{c}}{{{_latex(name)}}}" for name, _, n in self.spans]
+        rules = [rf"\cmidrule(lr){{{at + 1}-{at + n}}}" for name, at, n in self.spans if name]
+        return [" & ".join(cells) + r" \\", " ".join(rules)] if cells else []
 
 
 def _wrapped(note: str) -> str:
@@ -125,7 +152,11 @@ def _latex(text: str) -> str:
 
 
 def _latex_figure(text: str) -> str:
-    if text in ("NaN", ""):
-        return text and "--"
-    text = re.sub(r"e\+?(-?)0*(\d+)$", r"\\times 10^{\1\2}", text).replace("inf", r"\infty")
-    return f"${text}$"
+    if text == "NaN":
+        return "--"
+
+    def in_maths(figure: re.Match[str]) -> str:
+        powered = re.sub(r"e\+?(-?)0*(\d+)$", r"\\times 10^{\1\2}", figure[0])
+        return "$" + powered.replace("inf", r"\infty").replace(",", "{,}") + "$"
+
+    return re.sub(r"<?-?(\binf\b|\d[\d.]*(,\d{3})*(e[-+]\d+)?)", in_maths, text)

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
 
 from polytomy.arrays import Floats
 from polytomy.inference.output.layout import Layout, figure_text
+from polytomy.inference.output.workbook import Sheet, xlsx
 from polytomy.report.spreadsheet import spreadsheet_safe
 from polytomy.report.text import printable
 
@@ -23,6 +24,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Destination: TypeAlias = str | PathLike[str] | None
+
+_TINY = np.finfo(np.float64).tiny
+_STYLE = (
+    "table{border-collapse:collapse;margin:1em 0}td,th{padding:.15em .6em}"
+    "thead,thead+tbody{border:solid;border-width:1px 0}"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +47,8 @@ class Content:
 
     @property
     def shown(self) -> dict[str, Any]:
-        renamed = {"z": "t"} if math.isfinite(self.df) else {}
+        by_row = isinstance(self.columns.get("df"), np.ndarray)
+        renamed = {"z": "t"} if by_row or math.isfinite(self.df) else {}
         return {
             name if isinstance(column, list) else renamed.get(name, name): column
             for name, column in self.columns.items()
@@ -109,6 +117,14 @@ class ResultTable:
         """The table as it prints, as a LaTeX ``table`` that needs the booktabs package."""
         return _written(self._layout().latex(), path)
 
+    def to_html(self, path: Destination = None) -> str:
+        """The table as it prints, as an HTML page."""
+        return _written(page([self]), path)
+
+    def to_xlsx(self, path: str | PathLike[str]) -> None:
+        """Write an Excel workbook, with figures at full precision and labels as text."""
+        Path(path).write_bytes(workbook({"table": self}))
+
     def plot(self) -> "Figure":
         """A matplotlib figure of the estimates and their intervals."""
         from polytomy.inference.output.plots import plot_table
@@ -125,6 +141,15 @@ class ResultTable:
         columns = self._content.shown
         values = [c if isinstance(c, list) else c.tolist() for c in columns.values()]
         return [dict(zip(columns, row, strict=True)) for row in zip(*values, strict=True)]
+
+    def _sheet(self) -> Sheet:
+        content = self._content
+        header = [
+            _heading(name, content.level) if name in ("lower", "upper") else name
+            for name in content.shown
+        ]
+        frame = Layout(content.title, content.facts, header, (), len(content.labels), self.notes)
+        return Sheet(frame, [list(row.values()) for row in self._rows()])
 
     def _layout(self) -> Layout:
         content, labels = self._content, self._content.labels
@@ -147,10 +172,30 @@ class ResultTable:
         return Layout(content.title, content.facts, labels + header, rows, len(labels), self.notes)
 
 
+def page(tables: Iterable[ResultTable]) -> str:
+    """An HTML page of these tables."""
+    head = ["<!DOCTYPE html>", '<meta charset="utf-8">', f"<style>{_STYLE}</style>"]
+    return "\n".join([*head, *(table._repr_html_() for table in tables), ""])
+
+
+def workbook(tables: Mapping[str, ResultTable]) -> bytes:
+    """An xlsx file with a sheet for each table."""
+    return xlsx({name: table._sheet() for name, table in tables.items()})
+
+
 def critical_value(level: float, df: float | Floats) -> Floats:
     """Of Student's t, which is the normal if ``df`` is infinite."""
     tail = (1 - level) / 2
     return np.asarray(np.where(np.isinf(df), -ndtri(tail), -stdtrit(df, tail)))
+
+
+def logit_interval(
+    proba: Floats, rest: Floats, se: Floats, level: float, df: float | Floats
+) -> tuple[Floats, Floats]:
+    """For probabilities, within (0, 1). ``rest`` is 1 - ``proba``."""
+    proba, rest = np.maximum(proba, _TINY), np.maximum(rest, _TINY)
+    log_odds, reach = np.log(proba) - np.log(rest), critical_value(level, df) * se / (proba * rest)
+    return expit(log_odds - reach), expit(log_odds + reach)
 
 
 def normal_columns(

@@ -1,0 +1,161 @@
+"""Rubin's rules, with the degrees of freedom of Barnard and Rubin (1999)."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polytomy.arrays import Floats
+from polytomy.errors import DataWarning, InputError, option
+from polytomy.inference.estimation import Estimates
+from polytomy.inference.formulas.transforms import Transform
+from polytomy.inference.output.table import Content, ResultTable, logit_interval, normal_columns
+from polytomy.inference.results import FitResult, Predictor
+
+# Facts of one fit that have no pooled counterpart.
+_NOT_POOLED = ("likelihood", "test", "R²", "AIC")
+
+
+class PooledFit(ResultTable):
+    """``_fit`` is that of the first imputation, which names the terms."""
+
+    def __init__(self, content: Content, fit: Estimates) -> None:
+        super().__init__(content)
+        self._fit = fit
+
+
+def pool(results: Iterable[ResultTable]) -> ResultTable:
+    """Combine one analysis of several imputed data sets by Rubin's rules.
+
+    Parameters
+    ----------
+    results : iterable of fits, or of tables of estimates
+        One for each imputation: fits of one formula by `mlogit` or `ologit`, or the same table of
+        each, such as ``fit.effects()``.
+
+    Returns
+    -------
+    table
+        The mean estimates, with standard errors that include the variance between imputations,
+        t tests on each row's ``df``, and ``fmi``, the fraction of missing information. Pooled fits
+        can go into `regression_table`.
+
+    Examples
+    --------
+    >>> pool(mlogit("y ~ x", data, reference="a") for data in imputed)  # doctest: +SKIP
+    """
+    tables = [] if isinstance(results, ResultTable) else list(results)
+    if len(tables) < 2 or not all(isinstance(table, ResultTable) for table in tables):
+        raise InputError("pool needs a list of two or more fits, one for each imputed data set.")
+    contents = [table._content for table in tables]
+    fits = [table._fit if isinstance(table, Predictor) else None for table in tables]
+    _require_alike(contents, fits)
+    first = contents[0]
+    estimates, se = (np.array([c.columns[name] for c in contents]) for name in ("estimate", "se"))
+    mean, total_se, df, fmi = rubin(estimates, se**2, min(c.df for c in contents))
+    figures = normal_columns(mean, total_se, first.level, df)
+    if "z" not in first.columns:  # probabilities
+        figures["lower"], figures["upper"] = logit_interval(
+            mean, 1 - mean, total_se, first.level, df
+        )
+    columns: dict[str, Any] = {}
+    for name, column in first.columns.items():
+        if isinstance(column, list):
+            columns[name] = column
+        elif name == "z":
+            columns |= {"z": figures["z"], "df": df}
+        elif name in figures:
+            columns[name] = figures[name]
+        else:  # a ratio, or an end of its interval
+            end = name.rpartition("_")[2]
+            with np.errstate(over="ignore"):
+                ratios = np.exp(figures[end if end in figures else "estimate"])
+            columns[name] = np.where(np.isnan(column), np.nan, ratios)  # a threshold has none
+    shared = [fact for fact in first.facts if all(fact in c.facts for c in contents)]
+    facts = [fact for fact in shared if not any(word in fact[0] for word in _NOT_POOLED)]
+    notes = list(dict.fromkeys(note for content in contents for note in content.notes))
+    for doubt in _doubts(estimates, fits):
+        warnings.warn(doubt, DataWarning, stacklevel=2)
+        notes.append(doubt)
+    pooled = replace(
+        first,
+        columns=columns | {"fmi": fmi},
+        notes=tuple(notes),
+        facts=(("Imputations", f"{len(tables)}, pooled by Rubin's rules"), *facts),
+        record={"imputations": len(tables)},
+    )
+    one = tables[0]
+    return PooledFit(pooled, one._fit) if isinstance(one, FitResult) else ResultTable(pooled)
+
+
+def rubin(
+    estimates: Floats, variances: Floats, complete_df: float
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """From arrays (imputations, k): the estimate, its error, df and the missing information."""
+    m = len(estimates)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        between = (1 + 1 / m) * estimates.var(axis=0, ddof=1)
+        total = variances.mean(axis=0) + between
+        share = between / total
+        inverse_df = share**2 / (m - 1)
+        if np.isfinite(complete_df):
+            inverse_df += (complete_df + 3) / ((complete_df + 1) * complete_df * (1 - share))
+        df = 1 / inverse_df
+        return estimates.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3)
+
+
+def _doubts(estimates: Floats, fits: Sequence[Estimates | None]) -> Iterator[str]:
+    if all(np.array_equal(estimates[0], other, equal_nan=True) for other in estimates):
+        yield "Every imputation gives the same estimates. Check that the data sets differ."
+    sizes = dict.fromkeys(f"{fit.sample.n}" for fit in fits if fit is not None)
+    if len(sizes) > 1:
+        yield (
+            f"The imputations have different numbers of observations ({', '.join(sizes)}). "
+            "Check that the original, incomplete data is not among them."
+        )
+
+
+def _require_alike(contents: Sequence[Content], fits: Sequence[Estimates | None]) -> None:
+    first = contents[0]
+    if not all({"estimate", "se"} <= set(c.columns) and "fmi" not in c.columns for c in contents):
+        raise InputError(
+            "Only estimates with standard errors can be pooled, and only once. Pass the fits, or "
+            "their effects, probabilities or contrasts."
+        )
+    for number, (content, fit) in enumerate(zip(contents, fits, strict=True), 1):
+        labels = [[c.title, c.level, *(c.columns[n] for n in c.labels)] for c in (first, content)]
+        if labels[0] != labels[1] or _meaning(fit) != _meaning(fits[0]):
+            raise InputError(
+                f"Imputation {number} does not estimate the same things as the first. Fit each "
+                f"with the same formula and options, and name the {option('reference')} class "
+                f"and any {option('base')} levels, whose defaults depend on the data."
+            )
+        if fit is None or fits[0] is None:
+            continue
+        if fit.divergence is not None:
+            raise InputError(
+                f"Imputation {number} is separated, and an infinite coefficient has no mean. "
+                "Merge the sparse levels or classes."
+            )
+        for ours, theirs in zip(fit.formula.factors, fits[0].formula.factors, strict=True):
+            for one, other in zip(ours.expression.walk(), theirs.expression.walk(), strict=True):
+                if isinstance(one.value, Transform) and not _same_function(one.value, other.value):
+                    raise InputError(
+                        f"{ours.label} is learned from values that differ between imputations, so "
+                        "its coefficients do not mean the same in each. Fix it, as in I(x - 50) "
+                        "or ns(x, knots=[30, 50], Boundary.knots=[18, 90])."
+                    )
+
+
+def _meaning(fit: Estimates | None) -> object:
+    if fit is None:
+        return None
+    bases = [getattr(column, "levels", None) for column in fit.sample.columns.values()]
+    return fit.sample.outcome.levels, bases, fit.options.covariance
+
+
+def _same_function(one: Transform, other: Transform) -> bool:
+    points = one.mean + one.spread * np.linspace(-2, 2, 41)
+    return np.allclose(one.evaluate(points), other.evaluate(points), 1e-7, 1e-9)

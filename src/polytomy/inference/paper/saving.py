@@ -1,0 +1,130 @@
+"""A fit as plain data without its rows, and back as one that scores new rows."""
+
+from dataclasses import asdict
+
+import numpy as np
+
+from polytomy.errors import InputError
+from polytomy.inference.basis import Basis
+from polytomy.inference.cumulative import Cumulative
+from polytomy.inference.data.columns import Categories, Column, frame_row
+from polytomy.inference.data.sample import Sample
+from polytomy.inference.estimation import Estimates
+from polytomy.inference.families import Family, Nominal, Ordinal
+from polytomy.inference.formulas.design import lay_out
+from polytomy.inference.formulas.formula import Formula, parse_formula
+from polytomy.inference.formulas.transforms import Transform
+from polytomy.inference.options import Options
+from polytomy.inference.output.table import Content, ResultTable
+from polytomy.inference.results import FitResult, Predictor
+from polytomy.models.saved_fit import SavedFit
+
+_LEARNED = ("mean", "spread", "knots", "boundary", "state")
+_MULTINOMIAL = "softmax"
+
+
+class LoadedFit(Predictor):
+    """A saved fit. It prints and exports as its table of coefficients, and scores new rows.
+
+    Attributes
+    ----------
+    formula, classes, cov
+        As in the fit that was saved.
+    """
+
+    def __init__(self, saved: SavedFit) -> None:
+        self._saved, self._fit = saved, _without_rows(saved)
+        self.formula, self.classes, self.cov = saved.formula, saved.classes, saved.cov
+        super().__init__(Content(**saved.table, pandas=False))
+
+
+def saved_fit(result: ResultTable) -> SavedFit:
+    if isinstance(result, LoadedFit):
+        return result._saved
+    if not isinstance(result, FitResult):
+        raise InputError(
+            "Only a fit of mlogit or ologit can be saved. A table of results, or of pooled "
+            "estimates, cannot be saved to score rows: export it as JSON or CSV."
+        )
+    fit, model = result._fit, result._fit.likelihood
+    if fit.divergence is not None:
+        raise InputError(
+            "The data is separated, and infinite coefficients cannot be saved. Merge the sparse "
+            "levels or classes, or fit mlogit by Firth's method."
+        )
+    columns, table = fit.sample.columns, asdict(result._content)
+    del table["pandas"]
+    levels = {name: c.levels for name, c in columns.items() if isinstance(c, Categories)}
+    ordinal = fit.family if isinstance(fit.family, Ordinal) else Ordinal(_MULTINOMIAL)
+    rows = model.by_bound(fit.theta) if isinstance(model, Cumulative) else fit.theta
+    return SavedFit(
+        formula=fit.formula.text,
+        named=fit.formula.named,
+        dot=fit.formula.dot,
+        levels=levels,
+        ranges={
+            name: np.array([column.min(), column.max()])
+            for name, column in columns.items()
+            if not isinstance(column, Categories)
+        },
+        transforms=tuple({k: getattr(t, k) for k in _LEARNED} for t in _transforms(fit.formula)),
+        terms=tuple(fit.design.names),
+        centre=fit.basis.centre,
+        loadings=fit.basis.loadings,
+        kept=fit.basis.kept,
+        classes=fit.sample.outcome.levels,
+        class_order=fit.sample.class_order,
+        link=ordinal.link,
+        non_parallel=ordinal.non_parallel,
+        coef=rows.reshape(model.n_classes - 1, -1),
+        cov=result.cov,
+        table=table,
+    )
+
+
+def _without_rows(saved: SavedFit) -> Estimates:
+    """All that prediction reads of a fit: each number is only its range, and there is no row."""
+    names = tuple(dict.fromkeys((*saved.dot, *saved.named)))
+    formula = parse_formula(saved.formula, names, set(names) - set(saved.dot))
+    for transform, learned in zip(_transforms(formula), saved.transforms, strict=True):
+        vars(transform).update({name: learned[name] for name in _LEARNED})
+    columns: dict[str, Column] = {
+        name: saved.ranges[name]
+        if name in saved.ranges
+        else Categories(np.zeros(2, dtype=np.intp), saved.levels[name])
+        for name in formula.variables
+    }
+    design = lay_out(formula, columns)
+    if tuple(design.names) != saved.terms:
+        raise InputError("The saved formula does not give the saved terms. Fit the model again.")
+    none, no_codes, rank = np.empty(0), np.empty(0, dtype=np.intp), len(saved.kept)
+    outcome = Categories(no_codes, saved.classes)
+    sample = Sample(
+        columns, outcome, saved.class_order, none, none, None, no_codes, frame_row, 0, ()
+    )
+    basis = Basis(saved.centre, saved.loadings, saved.kept)
+    family: Family = Nominal()
+    if saved.link != _MULTINOMIAL:
+        family = Ordinal(saved.link, saved.non_parallel)
+    likelihood = family.likelihood(design, basis, np.empty((0, rank)), sample, 1)
+    return Estimates(
+        formula=formula,
+        options=Options(None, None, None, None, None, None, "ml", saved.table["level"], 1),
+        family=family,
+        sample=sample,
+        design=design,
+        basis=basis,
+        likelihood=likelihood,
+        constant=np.empty((rank, 0)),
+        theta=likelihood.on_theta(saved.coef.ravel()),
+        covariance=np.empty((0, 0)),
+        noise=None,
+        loglik=np.nan,
+        shortfall=np.nan,
+        separation=None,
+    )
+
+
+def _transforms(formula: Formula) -> list[Transform]:
+    parts = (part for factor in formula.factors for part in factor.expression.walk())
+    return [part.value for part in parts if isinstance(part.value, Transform)]
