@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import polytomy as pt
+from polytomy.models.linear import LinearModel
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from tests.storage.keep import KEPT
 
@@ -172,3 +173,11 @@ def test_a_leading_scaler_is_saved(options, named, polytomy, tmp_path):
         polytomy("predict", path, file).rows[:, 1:], model.predict_proba(rows), atol=1e-12
     )
     assert polytomy("inspect", path).status == 0
+
+
+def test_a_few_sparse_rows_score_as_they_do_among_many():
+    rng = np.random.default_rng(0)
+    X = csr_array(rng.random((400, 3000)) * (rng.random((400, 3000)) < 0.01))
+    model = LinearModel(rng.normal(size=(40, 3000)), rng.normal(size=40))
+    assert_array_equal(model.scores(X[:2]), model.scores(X)[:2])
+    assert_array_equal(model.scores(csr_array((1, 3000))), [model.intercept])

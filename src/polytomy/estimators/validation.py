@@ -61,8 +61,12 @@ def as_features(X: Any) -> Features:
         X = np.ma.filled(X.astype(np.float64), np.nan)
     if isinstance(X, np.matrix):  # as from a sparse matrix's todense
         X = np.asarray(X)
-    if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"):
+    is_array = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "fiub"
+    is_csr = is_sparse(X) and X.format == "csr" and X.ndim == 2 and X.dtype == np.float64
+    if not (is_array or (is_csr and all(X.shape))):
         X = _converted(X)
+    if is_sparse(X) and X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
+        raise InputError("The sparse matrix has column indices outside its shape. Rebuild it.")
     if X.dtype not in (np.float32, np.float64):
         X = X.astype(_narrowest_exact_float(X))
     if is_sparse(X) and not X.has_canonical_format:
@@ -93,8 +97,6 @@ def _converted(X: Any) -> Features:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if X.dtype.kind in "mM":
         raise InputError("X holds dates or durations. Convert them to numbers, such as days.")
-    if is_sparse(X) and X.nnz and not 0 <= X.indices.min() <= X.indices.max() < X.shape[1]:
-        raise InputError("The sparse matrix has column indices outside its shape. Rebuild it.")
     return X
 
 

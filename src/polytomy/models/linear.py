@@ -24,10 +24,15 @@ Link: TypeAlias = Literal["softmax", "ovr"]
 
 # Rows that are not float64 are converted in blocks of about this many values.
 _BLOCK_VALUES = 1 << 20
+_FEW_WEIGHTS = 1 << 16
 
 
 def linear_scores(X: Features, coef: Floats, intercept: Floats) -> Array:
     """``X @ coef.T + intercept`` in float64, on the device of ``X``."""
+    if is_sparse(X) and X.format == "csr" and coef.size > _FEW_WEIGHTS + 16 * len(coef) * X.nnz:
+        # SciPy would copy every weight to transpose them, and a few rows need only these.
+        own = type(X)((X.data[: X.nnz], np.arange(X.nnz), X.indptr), (X.shape[0], X.nnz))
+        return own @ coef.T[X.indices[: X.nnz]] + intercept
     xp = namespace(X)
     weights, offsets = like(coef, X).T, like(intercept, X)
     if X.dtype == xp.float64 or is_sparse(X):
