@@ -1,4 +1,4 @@
-"""Drift: how often fresh samples are flagged, and what is found in a real table that was spoiled."""
+"""Drift: how often fresh samples are flagged, and what is found in a spoiled table."""
 
 import warnings
 
@@ -62,8 +62,8 @@ def _false_alarms(repeats):
                 steps = [pt.TableEncoder(text=["remark"])] * encoded
                 model = make_pipeline(*steps, pt.SoftmaxClassifier(tol=1e-3))
                 with warnings.catch_warnings(action="ignore"):
-                    model.fit(*draw(n_training, rng))
-                new = draw(n_new, rng)[0]
+                    model.fit(*draw(n_training, n_training, rng))
+                new = draw(n_new, n_training, rng)[0]
                 alarms += pt.drift(model, new).moved
                 found += "x0" in pt.drift(model, new.with_columns(pl.col("x0") + 0.5)).flagged
             row = {"columns": draw.__doc__, "training rows": n_training, "new rows": n_new}
@@ -71,13 +71,13 @@ def _false_alarms(repeats):
     return table
 
 
-def _numbers(n, rng):
+def _numbers(n, n_training, rng):
     """30 normal, with no encoder"""
     X = rng.normal(size=(n, 30))
     return pl.DataFrame(X, [f"x{at}" for at in range(30)]), _labels(X[:, 0], rng)
 
 
-def _mixed(n, rng):
+def _mixed(n, n_training, rng):
     """10 of every kind"""
     columns = {
         "x0": rng.normal(size=n),
@@ -85,7 +85,8 @@ def _mixed(n, rng):
         "count": rng.poisson(1, n),
         "seldom": rng.random(n) < 0.05,
         "few levels": rng.choice(list("abcd"), n),
-        "even levels": [f"kind {k}" for k in rng.integers(max(5, n // 10), size=n) % 300],
+        # With ten rows each, these are on the edge of being pooled as rare.
+        "even levels": [f"kind {k}" for k in rng.integers(n_training // 10, size=n)],
         "long tail": [f"kind {k}" for k in rng.zipf(1.5, n)],
         "day": np.datetime64("2022-01-01") + rng.integers(700, size=n),
         "remark": [" ".join(f"w{k}" for k in row) for row in rng.zipf(1.2, (n, 6)) % 5000],

@@ -44,19 +44,30 @@ class Histograms:
     def n_rows(self) -> int:
         return int(self.counts[0].sum())
 
+    def unscaled(self, measure: int, mean: float, scale: float) -> "Histograms":
+        """One measure, which was ``(x - mean) / scale``, as a histogram of x."""
+        edges = self.edges[measure] * scale + mean
+        low, high = _with_margin(edges[[0, -1]], abs(mean)) if mean else edges[[0, -1]]
+        edges = np.where(self.edges[measure] == self.edges[measure, -1], high, edges)
+        return Histograms(np.array([[low, *edges[1:]]]), self.counts[[measure]])
+
     def count(self, values: Floats) -> Ints:
         """How many of other ``values`` fall in each bin."""
         return _counted(values, self.edges)
 
 
-def sample_size(n_rows: int, row_values: float) -> int:
-    """How many rows to summarise, when each holds ``row_values`` numbers."""
-    return int(min(n_rows, _SAMPLE_ROWS, max(_FEWEST_ROWS, _SAMPLE_VALUES // max(1, row_values))))
+def spelled_edge(edges: Floats, at: int) -> str:
+    """One of a measure's ``edges`` for a message. The outer ones lose their margin."""
+    edge, size = float(edges[at]), float(np.abs(edges).max())
+    if edge in (edges[0], edges[-1]) and np.isfinite(size):
+        edge = round(edge, 4 - int(np.floor(np.log10(max(size, 1e-290))))) + 0.0
+    return f"{edge:,.6g}"
 
 
 def sample_positions(n_rows: int, row_values: float) -> Ints:
-    """Those rows, in order. Evenly spaced ones would misrepresent a file whose rows alternate."""
-    if (size := sample_size(n_rows, row_values)) == n_rows:
+    """The rows to summarise, in order, when each holds ``row_values`` numbers."""
+    size = int(min(_SAMPLE_ROWS, max(_FEWEST_ROWS, _SAMPLE_VALUES // max(1, row_values))))
+    if size >= n_rows:
         return np.arange(n_rows)
     return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False, shuffle=False))
 
@@ -83,11 +94,15 @@ def _deciles(values: Floats) -> Floats:
         return np.zeros(len(_QUANTILES) + 2)
     deciles = rising[(_QUANTILES * len(rising)).astype(int)]
     following = rising[np.minimum(rising.searchsorted(deciles, "right"), len(rising) - 1)]
-    margin = _ROUNDING * max(-rising[0], rising[-1])
-    with np.errstate(over="ignore"):
-        low, high = np.nextafter(rising[0] - margin, -np.inf), rising[-1] + margin
+    low, high = _with_margin(rising[[0, -1]], max(-rising[0], rising[-1]))
     between = np.where(following > deciles, deciles / 2 + following / 2, high)
     return np.concatenate([[low], between, [high]])
+
+
+def _with_margin(ends: Floats, size: float) -> Floats:
+    margin = _ROUNDING * size + np.finfo(np.float64).tiny
+    with np.errstate(over="ignore"):
+        return np.array([ends[0] - margin, ends[1] + margin])
 
 
 def _counted(values: Floats, edges: Floats) -> Ints:

@@ -9,6 +9,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
 
 import polytomy as pt
+from polytomy.io.table import as_table
+from polytomy.preprocessing.unknown_text import without_known_words
 
 TEXTS = ["lost my card", "my cards were lost lost", "a fee", "late fees", "카드 fee", "", "naïve a"]
 
@@ -60,6 +62,16 @@ def test_the_command_line_bends_as_python_does(fit, polytomy, tmp_path):
     assert pt.drift(loaded, X.with_columns(pl.col("x") + 1)).flagged == ["x"]
     compared = pt.compare(X, rows["y"], encoder=encoder, strategies=["softmax"], C=1, cv=2)
     assert compared.refit()[0].summary_ == encoder.summary_
+
+
+def test_known_characters_do_not_make_a_known_word(fit, polytomy, tmp_path):
+    rows = pl.DataFrame({"note": TEXTS[:4] * 3, "y": [0, 0, 1, 1] * 3})
+    _, path = fit(rows, "--char-ngrams", "--text", "note")
+    (new := tmp_path / "new.csv").write_text("note\ndiscard\nmy card\n")
+    assert "no word that the model knows: 'discard'" in polytomy("predict", path, new).err
+    encoding = pt.load(path)[0].encoding_
+    X = encoding.transform(as_table(pl.read_csv(new)))
+    assert without_known_words(encoding, X).tolist() == [True, False]
 
 
 def test_an_option_with_nothing_to_act_on_says_so(fit):

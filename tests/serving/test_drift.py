@@ -145,6 +145,13 @@ def test_an_array_model_reads_a_file_by_position(polytomy, tmp_path):
     assert "no rows" in polytomy("drift", path, file).error
 
 
+def test_a_constant_column_behind_a_scaler_has_not_moved():
+    X = np.random.default_rng(0).normal(size=(100, 4)) * [1, 0, 0, 1e-3] + [0, 0, 7, 1e9]
+    model = make_pipeline(StandardScaler(), pt.SoftmaxClassifier()).fit(X, X[:, 0] > 0)
+    assert not pt.drift(model, X).moved
+    assert pt.drift(model, X + np.array([0, 1, 1, 0])).flagged == ["x1", "x2"]
+
+
 def test_a_sparse_matrix():
     old, new = (sparse.random_array((300, 500), density=0.02, format="csr") for _ in range(2))
     model = pt.SoftmaxClassifier().fit(old, np.arange(300) % 2)

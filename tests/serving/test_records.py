@@ -127,6 +127,7 @@ def test_a_text_model_takes_strings(patients, form):
     ("rows", "message"),
     [
         ({"a": 1, "b": 2}, r"one dict.*\[record\]"),
+        ([], "is empty"),
         ("words", r"one string.*\[text\]"),
         (["words"], "model needs 'a', 'b'"),
         ([{"a": 1, "bb": 2}], "no column 'b'. Did you mean 'bb'"),

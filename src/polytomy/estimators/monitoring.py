@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
+from polytomy.errors import InputError
 from polytomy.estimators.decision import with_encoder_in_front
 from polytomy.estimators.persistence import learned_parts
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
@@ -46,6 +47,8 @@ def drift(model: Any, X: Any) -> Drift:
     >>> drift(SoftmaxClassifier().fit(X, y), X.assign(ash=X["ash"] * 1000)).flagged
     ['ash']
     """
+    if isinstance(model, str | os.PathLike):
+        raise InputError("drift takes a fitted model, and then rows. Open a model file with load.")
     model = with_encoder_in_front(model)
     saved = learned_parts(model, "watched for drift", external=True)
     check_polars_answers()

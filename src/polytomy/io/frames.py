@@ -74,6 +74,8 @@ def simplified(frame: pl.DataFrame) -> pl.DataFrame:
 
 def from_array(data: Any) -> pl.DataFrame:
     """A 2-D array as columns ``x0``, ``x1``, ..."""
+    if isinstance(data, list | tuple) and not data:
+        raise InputError("The list of rows is empty. Pass at least one.")
     if isinstance(data, Mapping):
         raise InputError("Expected rows, got one dict. Pass a list of them: [record].")
     array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)

@@ -30,8 +30,7 @@ def plain_encoding(
         return Encoding(columns, sparse=False)
     reference: list[Histograms | None] = [None] * len(columns)
     for row, at in enumerate(np.asarray(features.features)):
-        edges = features.edges[[row]] * scales[at] + means[at]
-        reference[at] = Histograms(edges, features.counts[[row]])
+        reference[at] = features.unscaled(row, means[at], scales[at])
     return Encoding(columns, sparse=False, reference=tuple(reference))
 
 

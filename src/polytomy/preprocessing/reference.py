@@ -13,6 +13,7 @@ from polytomy.histograms import (
     evenly_spaced,
     sample_positions,
     sparse_measures,
+    spelled_edge,
 )
 from polytomy.io.cells import as_text
 from polytomy.io.table import Table
@@ -93,10 +94,5 @@ def warn_of_gross_shift(
         if counts[edges.searchsorted(0)] <= n_training / 4 and not yes_or_no:
             log.say(name, "is 0 in all rows, unlike in training. Check its source.")
     elif np.count_nonzero((known <= edges[0]) | (known > edges[-1])) > len(known) / 2:
-        span = f"about {_rounded(edges[0], edges):,.5g} to {_rounded(edges[-1], edges):,.5g}"
+        span = f"about {spelled_edge(edges, 0)} to {spelled_edge(edges, -1)}"
         log.say(name, f"lies outside its range in training, {span}, in most rows. Check its unit.")
-
-
-def _rounded(edge: float, edges: Floats) -> float:
-    """Without the margin that the outer edges leave round 0."""
-    return 0.0 if abs(edge) < 1e-5 * np.abs(edges).max() else edge

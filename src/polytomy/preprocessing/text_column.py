@@ -67,6 +67,11 @@ class TextColumn(Column):
     def n_features(self) -> int:
         return len(self.terms)
 
+    @property
+    def n_words(self) -> int:
+        """How many of the terms are not character n-grams."""
+        return len(self.terms) - self.char_terms
+
     @cached_property
     def _vocabulary(self) -> pl.DataFrame:
         return pl.DataFrame({"term": self.terms}, {"term": pl.String}).with_row_index("feature")
@@ -76,7 +81,8 @@ class TextColumn(Column):
 
         pieces = _pieces(cells, characters=self.char_terms > 0)
         X = vstack([self._block(text) for text in pieces], format="csr")
-        if (empty := np.diff(X.indptr) == 0).any():
+        words = X[:, : self.n_words] if self.char_terms else X
+        if (empty := np.diff(words.indptr) == 0).any():
             text = as_text(cells)
             written = ~text.str.to_lowercase().is_in(["", *MISSING]).fill_null(True).to_numpy()
             batch.warn(text, empty & written, "text with no word that the model knows")
@@ -93,7 +99,7 @@ class TextColumn(Column):
         block.sum_duplicates()
         block.data = (1 + np.log(block.data)) * self.idf[block.indices]
         rows = np.repeat(np.arange(len(text)), np.diff(block.indptr))
-        groups = 2 * rows + (block.indices >= len(self.terms) - self.char_terms)
+        groups = 2 * rows + (block.indices >= self.n_words)
         block.data /= np.sqrt(np.bincount(groups, block.data**2))[groups]
         return block
 
@@ -105,6 +111,8 @@ class TextColumn(Column):
         text = cell.strip(PADDING).lower()
         words = [] if text in MISSING else _ASCII_WORD.findall(text)
         entries = self._weighed([*words, *map(" ".join, pairwise(words))])
+        if not entries and text and text not in MISSING:
+            return None
         if self.char_terms:
             entries |= self._weighed(
                 [
@@ -114,7 +122,7 @@ class TextColumn(Column):
                     for start in range(len(padded) - length + 1)
                 ]
             )
-        return entries if entries or not text or text in MISSING else None
+        return entries
 
     def _weighed(self, terms: list[str]) -> Entries:
         known = sorted(Counter(filter(None, map(self._places.get, terms))).items())

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
 
 
 def term_marks(encoding: "Encoding | None") -> Floats | None:
-    """1 for each feature that is a term of text and 0 for the rest; None if there is no text."""
+    """1 for each feature that is a word, or a pair of them, and 0 for the rest; None if no text."""
     used = () if encoding is None else encoding.used
-    kinds = [float(column.kind == "text") for column in used]
-    return np.repeat(kinds, [column.n_features for column in used]) if any(kinds) else None
+    marks = [np.arange(column.n_features) < getattr(column, "n_words", 0) for column in used]
+    return np.concatenate(marks).astype(np.float64) if any(map(np.any, marks)) else None
 
 
 def without_known_words(encoding: "Encoding | None", X: Features) -> Bools | None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
-from polytomy.histograms import Histograms
+from polytomy.histograms import Histograms, spelled_edge
 from polytomy.io.names import counted, listing, quote
 from polytomy.io.table import Table
 from polytomy.models.base import Fitted
@@ -198,13 +198,13 @@ def _events(column: Column, reference: Histograms, now: Ints) -> _Events:
         measure, at = divmod(index, reference.edges.shape[1] + 1)
         if at == reference.edges.shape[1]:
             return "blank"
-        edge = float(reference.edges[measure, at])
+        edges = reference.edges[measure]
         if column.kind == "date":
-            return f"{'after' if at else 'before'} {_day(edge)}"
+            return f"{'after' if at else 'before'} {_day(edges[at])}"
         subject = _subject(column, reference.features, measure)
         if column.kind == "text" and measure:
             return f"has {subject}"
-        return f"{subject} {'above' if at else 'below'} {edge:,.5g}".lstrip()
+        return f"{subject} {'above' if at else 'below'} {spelled_edge(edges, at)}".lstrip()
 
     picked = column.n_features / len(now) if column.always_sparse else 1.0
     return _Events(of(reference.counts), of(now), words, chosen_from=max(1.0, picked))
