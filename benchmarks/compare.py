@@ -38,6 +38,7 @@ def run(options: Namespace) -> Iterator[Table]:
 def _compare(folder: str) -> dict:
     command = [sys.executable, "-m", "polytomy", "compare", "data.csv", "--target", "label"]
     command += ["--report", "report.html", "-o", "model", "--json"]
+    command += ["--kernels", "linear", "--no-boosting"]
     return json.loads(subprocess.check_output(command, cwd=folder))
 
 

@@ -14,13 +14,13 @@ _SHARE = 0.05
 
 def run(options: Namespace) -> Iterator[Table]:
     table = Table("Swapped labels among the 5% of rows that pt.compare doubts most")
-    table.notes.append("Softmax on all rows: five folds, with C chosen in each.")
+    table.notes.append("Softmax on all rows: five folds, at the C of the suite.")
     for name in options.cases or ["clinc150_minilm"]:
         case, rng = data.load(name, options.data), np.random.default_rng(0)
         X, y = np.concatenate([case.X, case.X_test]), np.concatenate([case.y, case.y_test])
         swapped = rng.choice(len(y), round(_SHARE * len(y)), replace=False)
         y[swapped] = (y[swapped] + rng.integers(1, case.n_classes, len(swapped))) % case.n_classes
-        result = pt.compare(X, y, strategies="softmax", boosting=False)
+        result = pt.compare(X, y, strategies="softmax", C=case.C, boosting=False)
         top = result.mislabelled()["row"][: len(swapped)].to_numpy()
         row = {"set": name, "rows": len(y), "swapped": len(swapped)}
         table.add(row | {"share of the top 5% that was swapped": np.isin(top, swapped).mean()})

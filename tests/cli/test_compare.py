@@ -3,6 +3,7 @@ import polars as pl
 import pytest
 
 import polytomy as pt
+from polytomy.fitting.kernel import cost
 
 
 @pytest.fixture
@@ -17,7 +18,7 @@ def test_the_report_and_a_model_for_raw_rows(compare, polytomy, iris, tmp_path):
     report, model = tmp_path / "report.html", tmp_path / "iris.polytomy"
     figures = compare("--boosting", "--json", "--report", report, "-o", model).figures
     table = pl.read_csv(iris)
-    same = pt.compare(table.drop("species"), table["species"], C=1.0)
+    same = pt.compare(table.drop("species"), table["species"], C=1.0, kernels=None)
     assert figures["verdict"] == same.verdict
     assert "Predicting species in iris.csv" in report.read_text(encoding="utf-8")
     predicted = polytomy("predict", model, iris).rows.drop("prediction")
@@ -34,6 +35,22 @@ def test_predictions_and_doubted_rows_go_by_the_lines_of_the_file(compare, iris,
     written = pl.read_csv(out)
     assert written["line"].to_list() == [2, *range(4, 152)]
     assert written.sort("margin")["line"][0] == 6
+
+
+def test_the_kernel_is_tried_where_it_is_affordable(compare, polytomy, tmp_path, monkeypatch):
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    rings = np.digitize(np.hypot(*X.T), [0.9, 1.5])
+    pl.DataFrame(X).with_columns(species=rings).write_csv(data := tmp_path / "rings.csv")
+    figures = compare("--json", "-o", tmp_path / "model", data=data).figures
+    assert list(figures["candidates"])[4:] == ["ovo-vote-rbf", "ovo-coupled-rbf"]
+    assert figures["winner"] == "ovo-coupled-rbf"
+    assert polytomy("evaluate", tmp_path / "model", data, "--json").figures["accuracy"] > 0.85
+    for options in (("--kernels", "linear"), ("--l1-ratio", 1), ("--strategies", "ovr")):
+        assert "RBF" not in compare("--cv", 2, *options, data=data).out
+    monkeypatch.setattr(cost, "_AFFORDABLE", 0)
+    assert "RBF OvO coupled skipped: A fit needs" in compare("--cv", 2, data=data).out
+    asked = compare("--kernels", "rbf", "--strategies", "ovo", "--json", data=data).figures
+    assert asked["recommended"] == "ovo-coupled-rbf"
 
 
 def test_the_saved_model_is_the_one_that_fit_makes(compare, iris_model, iris, tmp_path):

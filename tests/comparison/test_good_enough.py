@@ -1,4 +1,4 @@
-"""The user's own estimators, and the yardsticks."""
+"""The user's own estimators, kernels, and the yardsticks."""
 
 import json
 
@@ -68,6 +68,31 @@ def test_boosting_is_left_out_on_request_or_with_its_reason(plain, monkeypatch):
     assert run(sparse.csr_array(plain[0]), boosting=True)["boosting"].status == "ok"
 
 
+def test_each_strategy_is_tried_with_each_kernel(rings):
+    result = pt.compare(**rings, kernels=("linear", "rbf"), boosting=False)
+    X, y = rings["test"]
+    for name, kind in (("softmax", pt.SoftmaxClassifier), ("ovo-coupled", pt.OvOClassifier)):
+        model, found = (
+            kind(kernel="rbf").fit(rings["X"], rings["y"]),
+            result.candidates[f"{name}-rbf"],
+        )
+        assert found.scores["log_loss"].value == pytest.approx(log_loss(y, model.predict_proba(X)))
+        assert found.gamma == pytest.approx((model.gamma_,))
+    assert len(result.candidates) == 8
+    assert result.refit().kernel == "rbf"
+    assert "Which columns matter?" in result.to_html()
+
+
+def test_a_kernel_that_gains_nothing_is_not_recommended(plain):
+    X, y = plain[0], plain[1] > 0
+    result = pt.compare(X, y, cv=3, kernels=("rbf", "linear"), boosting=False)
+    ran = [name for name, one in result.candidates.items() if one.status == "ok"]
+    assert ran == ["softmax", "ovo-vote-rbf", "ovo-coupled-rbf"]
+    assert result.recommended == "softmax"
+    assert "leaves out" not in result.verdict
+    assert "RBF OvO" in result.plot("path", "ovo-coupled-rbf").description
+
+
 def test_own_estimators_meet_the_same_folds_and_can_win(rings):
     X, y, folds = rings["X"], rings["y"], KFold(5, shuffle=True, random_state=0)
     given = {"near": KNeighborsClassifier(), "svm": SVC(gamma=0.01)}
@@ -105,6 +130,8 @@ def test_an_estimator_that_fails_is_shown_with_its_reason(plain):
         ({"estimators": {"softmax": SVC()}}, "name of its own"),
         ({"estimators": {"svm": SVC}}, "an instance"),
         ({"estimators": {"line": LinearRegression()}}, "classifier"),
+        ({"kernels": ["poly"]}, "linear and rbf"),
+        ({"kernels": "rbf", "l1_ratio": 1}, "l1_ratio"),
         ({"boosting": "no"}, "True or False"),
     ],
 )

@@ -38,6 +38,12 @@ class Contest:
     strategies: Annotated[
         list[str] | None, option(_FITS, "Some of softmax,ovr,ovo (all).", metavar="NAMES")
     ] = None
+    kernels: Annotated[
+        list[str] | None,
+        option(
+            _FITS, "Some of linear,rbf (linear, and rbf for ovo if it is quick).", metavar="NAMES"
+        ),
+    ] = None
     boosting: Annotated[
         bool | None, option(_FITS, "Run gradient boosting as a yardstick (unless it is slow).")
     ] = None
@@ -116,10 +122,13 @@ def compare(
     dataset = checked_dataset(*rows, training.overrides)
     if test is not None:
         dataset = with_test_set(dataset, _read_test(test, training, reading, columns))
-    strategies = [name for name in possible_names(contest.strategies) if "," not in name] or None
+    strategies, kernels = (
+        [name for name in possible_names(given) if "," not in name] or None
+        for given in (contest.strategies, contest.kernels)
+    )
     options = contest.options(training.y)
     with working("Comparing") as progress:
-        entries = Entries(strategies, boosting=contest.boosting)
+        entries = Entries(strategies, kernels, boosting=contest.boosting)
         result = compare_dataset(dataset, entries, contest.cv or 5, options, progress)
     # The files come first: a reader that closes the pipe early must not cost the user them.
     try:

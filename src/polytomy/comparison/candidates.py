@@ -30,8 +30,8 @@ class Candidate:
         The median for 1,000 rows.
     model_bytes : int
         Known only for polytomy's own candidates, as C is.
-    C : tuple of float
-        The value used on each split.
+    C, gamma : tuple of float
+        The values used on each split. Only a kernel has a gamma.
     confusion : ndarray of shape (K, K)
         Test rows by true class and predicted class.
     votes : dict
@@ -50,6 +50,7 @@ class Candidate:
     confusion: Floats = field(default_factory=lambda: np.zeros((0, 0)), repr=False)
     votes: Mapping[str, float] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    gamma: tuple[float, ...] = ()
     _paths: tuple[CPath, ...] = field(default=(), repr=False)
 
     def _to_dict(self) -> dict[str, Any]:
@@ -57,7 +58,7 @@ class Candidate:
             return {"status": self.status, "reason": self.reason}
         public = {name: value for name, value in asdict(self).items() if name != "_paths"}
         public |= {k: None for k in ("fit_seconds", "predict_seconds") if np.isnan(public[k])}
-        lists = {"C": list(self.C), "warnings": list(self.warnings)}
+        lists = {"C": list(self.C), "gamma": list(self.gamma), "warnings": list(self.warnings)}
         return public | lists | {"confusion": self.confusion.tolist()}
 
 
@@ -81,6 +82,7 @@ def summarise(
         predict_seconds=1000 * float(np.median(each_row)),
         model_bytes=max(trial.model_bytes for trial in trials),
         C=tuple(trial.C for trial in trials if trial.C is not None),
+        gamma=tuple(trial.gamma for trial in trials if trial.gamma is not None),
         votes={name: float(np.average(on, weights=tested.weights)) for name, on in flags.items()},
         warnings=tuple(dict.fromkeys(text for trial in trials for text in trial.warnings)),
         _paths=tuple(trial.path for trial in trials if trial.path is not None),

@@ -11,12 +11,13 @@ from sklearn.base import is_regressor
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.cautions import data_cautions
 from polytomy.comparison.data import Dataset, Sample, checked_dataset, with_test_set
-from polytomy.comparison.names import OURS, STRATEGIES, YARDSTICKS, joined
+from polytomy.comparison.names import OURS, STRATEGIES, YARDSTICKS, joined, make_classifier
 from polytomy.comparison.race import Race
 from polytomy.comparison.results import Comparison
 from polytomy.errors import DataWarning, InputError, options_within
 from polytomy.estimators.arguments import check_flags, is_estimator
 from polytomy.estimators.base import check_classes
+from polytomy.estimators.kernel_options import KERNELS, check_kernel
 from polytomy.estimators.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
@@ -29,9 +30,10 @@ _MOST_CLASSES_FOR_OVO = 300
 
 @dataclass(frozen=True)
 class Entries:
-    """What to try, as `compare` takes it."""
+    """What to try, as `compare` takes it. With no ``kernels``, the RBF is tried if affordable."""
 
     strategies: Iterable[str] | None = None
+    kernels: Iterable[str] | None = None
     estimators: Mapping[str, Any] | None = None
     boosting: bool | None = None
 
@@ -44,6 +46,7 @@ def compare(
     groups: Any = None,
     test: tuple[Any, ...] | None = None,
     strategies: Iterable[str] | None = None,
+    kernels: Iterable[str] | None = ("linear",),
     estimators: Mapping[str, Any] | None = None,
     boosting: bool | None = None,
     encoder: Any = "auto",
@@ -73,6 +76,10 @@ def compare(
         Judge on these rows instead of by cross-validation.
     strategies : iterable of {"softmax", "ovr", "ovo"}, optional
         The default is all, less one-vs-one beyond 300 classes.
+    kernels : iterable of {"linear", "rbf"} or None, default=("linear",)
+        Each strategy is tried with each. gamma is chosen with C, or is ``"scale"`` if C is given.
+        None is the command line's default: linear, and one-vs-one with the RBF kernel if `plan`
+        finds that affordable.
     estimators : dict, optional
         Further candidates, from a name to any scikit-learn classifier. Each gets the same encoded
         features and weights, and none of the options below.
@@ -110,7 +117,7 @@ def compare(
     remedies = options_within("encoder=TableEncoder({})", TableEncoder().get_params())
     with progress_bar("Comparing", show=verbose) as progress, remedies:
         return compare_dataset(
-            data, Entries(strategies, estimators, boosting), cv, options, progress
+            data, Entries(strategies, kernels, estimators, boosting), cv, options, progress
         )
 
 
@@ -122,9 +129,10 @@ def compare_dataset(
     check_classes(data.classes, present)
     if entries.boosting is not None:
         check_flags(boosting=entries.boosting)
-    ours, out = _our_fits(entries, int(present.sum()))
+    ours, out = _our_fits(entries, options, int(present.sum()))
     boosting = None if entries.boosting is None else bool(entries.boosting)
-    race = Race(data, options, ours, out, _checked_estimators(entries.estimators), boosting)
+    estimators = _checked_estimators(entries.estimators)
+    race = Race(data, options, ours, out, estimators, boosting, entries.kernels is not None)
     folds = [] if data.test is not None else _outer_folds(data.rows, cv, options["random_state"])
     cautions = data_cautions(data, folds)
     for caution in cautions:
@@ -149,20 +157,30 @@ def _for_encoding(X: Any, encoder: Any) -> tuple[Any, Overrides | None]:
     return encoder._table(X), encoder._overrides
 
 
-def _our_fits(entries: Entries, n_classes: int) -> tuple[list[str], dict[str, Candidate]]:
+def _our_fits(
+    entries: Entries, options: Mapping[str, Any], n_classes: int
+) -> tuple[list[str], dict[str, Candidate]]:
     """Polytomy's fits to show, and those among them that are not worth running."""
     strategies = _chosen("strategies", entries.strategies, STRATEGIES)
-    out = {}
+    kernels = _chosen("kernels", entries.kernels, KERNELS)
+    linear = strategies if "linear" in kernels else []
+    curved = [f"{name}-rbf" for name in strategies] if "rbf" in kernels else []
+    if entries.kernels is None:  # a kernel needs a ridge, and only its pairs are exact
+        ridge = not options["l1_ratio"] and options["C"] != np.inf
+        curved = ["ovo-rbf"] if ridge and "ovo" in strategies else []
+    elif curved:
+        check_kernel(make_classifier(curved[0], options))
+    fits, out = [*linear, *curved], {}
     if n_classes == 2:
         same = Candidate("skipped", "With two classes, every strategy is the same binary model.")
-        out = dict.fromkeys(strategies[1:], same)
+        out = dict.fromkeys([*linear[1:], *curved[:-1]], same)
     elif entries.strategies is None and n_classes > _MOST_CLASSES_FOR_OVO:
         reason = (
             f"{n_classes:,} classes make {n_classes * (n_classes - 1) // 2:,} pairs, which is slow "
             "to tune. Name ovo among the strategies to run it all the same."
         )
-        out = {"ovo": Candidate("skipped", reason)}
-    return strategies, out
+        out = {fit: Candidate("skipped", reason) for fit in fits if fit.startswith("ovo")}
+    return fits, out
 
 
 def _chosen(option: str, given: Iterable[str] | None, choices: Sequence[str]) -> list[str]:

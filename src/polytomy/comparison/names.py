@@ -52,5 +52,7 @@ def candidates_of(fit: str) -> tuple[str, ...]:
 def make_classifier(name: str, options: Mapping[str, Any]) -> Classifier:
     """The unfitted estimator behind the name of one of our candidates, or of a fit."""
     own: dict[str, Any] = {"rule": "vote"} if "-vote" in name else {}
+    if has_kernel(name):
+        own |= {"kernel": "rbf", "gamma": "cv" if isinstance(options["C"], str) else "scale"}
     classifier: Classifier = getattr(polytomy, _CLASSIFIERS[strategy_of(name)])(**options, **own)
     return classifier

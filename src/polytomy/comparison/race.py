@@ -15,7 +15,14 @@ from polytomy.comparison.names import OURS, candidates_of, has_kernel, title
 from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.results import Comparison
 from polytomy.comparison.statistics import Tested
-from polytomy.comparison.trials import Answers, Trial, memory_refusal, run_estimator, run_trial
+from polytomy.comparison.trials import (
+    Answers,
+    Trial,
+    kernel_refusal,
+    memory_refusal,
+    run_estimator,
+    run_trial,
+)
 from polytomy.comparison.verdict import Contest, judge
 from polytomy.errors import DataWarning, InputError
 from polytomy.evaluation.cautions import never_predicted
@@ -32,6 +39,7 @@ class Race:
     out: dict[str, Candidate]
     estimators: Mapping[str, Any]
     boosting: bool | None
+    kernels_named: bool
     trials: dict[str, list[Trial]] = field(default_factory=dict)
     errors: list[Exception] = field(default_factory=list)
     tests: list[Sample] = field(default_factory=list)
@@ -67,7 +75,11 @@ class Race:
     def _refusal(self, fit: str, train: Sample) -> str | None:
         if fit == "boosting":
             return yardsticks.boosting_refusal(train, insist=bool(self.boosting))
-        return None if fit in self.estimators else memory_refusal(fit, train)
+        if fit in self.estimators:
+            return None
+        if has_kernel(fit):  # one that memory cannot hold is refused by its own fit
+            return None if self.kernels_named or self.tests[1:] else kernel_refusal(train)
+        return memory_refusal(fit, train)
 
     def _trials(self, fit: str, train: Sample, test: Sample) -> dict[str, Trial]:
         rows = (train, test, self.data.classes)

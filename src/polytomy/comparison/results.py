@@ -30,8 +30,8 @@ _LISTED_ROWS = 100
 class Comparison:
     """What `compare` returns. It prints as a verdict and tables, in a terminal or a notebook.
 
-    Candidates are named ``"softmax"``, ``"ovr"``, ``"ovo-vote"`` and ``"ovo-coupled"``, and
-    the user's estimators by their own names.
+    Candidates are named ``"softmax"``, ``"ovr"``, ``"ovo-vote"`` and ``"ovo-coupled"``; with
+    the kernel, ``"softmax-rbf"`` and so on; and the user's estimators by their own names.
 
     Attributes
     ----------

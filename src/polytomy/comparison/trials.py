@@ -11,12 +11,14 @@ from sklearn.base import clone
 
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, Labels, is_sparse, to_numpy
 from polytomy.comparison.data import Sample
-from polytomy.comparison.names import candidates_of, make_classifier, strategy_of
-from polytomy.errors import InputError, PolytomyWarning
+from polytomy.comparison.names import candidates_of, has_kernel, make_classifier, strategy_of
+from polytomy.errors import InputError, PolytomyWarning, option
 from polytomy.estimators.base import Classifier
 from polytomy.estimators.external.adapter import fit_with, for_fold, gives_probabilities
 from polytomy.fitting.folds import stratified_folds
 from polytomy.fitting.footprint import check_fit
+from polytomy.fitting.kernel.cost import kernel_cost
+from polytomy.fitting.memory import format_bytes
 from polytomy.models import metrics
 from polytomy.models.base import CPath
 from polytomy.models.pairwise import OneVsOneModel
@@ -55,6 +57,7 @@ class Trial:
     model: Any
     model_bytes: int = 0
     C: float | None = None
+    gamma: float | None = None
     path: CPath | None = None
     votes: Mapping[str, Bools] = field(default_factory=dict)
 
@@ -69,6 +72,18 @@ def memory_refusal(fit: str, train: Sample) -> str | None:
     return None
 
 
+def kernel_refusal(train: Sample) -> str | None:
+    """Why one-vs-one with a kernel is not tried unasked, if it is not."""
+    sizes, X = np.bincount(train.codes), train.X
+    cost = kernel_cost(sizes[sizes > 0], X.shape[1], X.nnz if is_sparse(X) else None)
+    if cost.affordable:
+        return None
+    return (
+        f"A fit needs {cost.kernel_values:.2g} kernel values and {format_bytes(cost.fit_bytes)}, "
+        f"too much to try unasked. Name rbf in {option('kernels')} to run it all the same."
+    )
+
+
 def fit_tuned(classifier: Classifier, train: Sample, classes: Labels) -> Classifier:
     """Fit ``classifier``, choosing C on as many of five inner folds as it takes."""
     if isinstance(classifier.C, str):
@@ -78,7 +93,9 @@ def fit_tuned(classifier: Classifier, train: Sample, classes: Labels) -> Classif
         folds = stratified_folds(train.codes, _INNER_FOLDS, classifier.random_state, groups)
         judged = np.cumsum([len(test) for _, test in folds])
         enough = int(np.searchsorted(judged, _ROWS_TO_CHOOSE_C)) + 1
-        classifier.cv = folds if classifier.one_se else folds[:enough]
+        # The search for a kernel's gamma keeps to a budget of its own.
+        takes_all = classifier.one_se or classifier.kernel != "linear"
+        classifier.cv = folds if takes_all else folds[:enough]
     return classifier.fit(train.X, classes[train.codes], sample_weight=train.weights)
 
 
@@ -101,6 +118,8 @@ def run_trial(
     answers = answers_from(log_proba, known, test.codes, len(classes))
     trial = Trial(answers, fit_seconds, predict_seconds, said, classifier)
     trial = replace(trial, model_bytes=_size(model), C=fitted.C, path=fitted.path)
+    if has_kernel(fit):
+        trial = replace(trial, gamma=classifier.gamma_)
     if strategy_of(fit) != "ovo":
         return {fit: trial}
 

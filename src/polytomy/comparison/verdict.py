@@ -8,11 +8,14 @@ the simplest is recommended.
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from polytomy.comparison.names import OURS, joined, named, title
+from polytomy.comparison.names import OURS, has_kernel, joined, named, title
 from polytomy.comparison.statistics import Difference, Tested
 from polytomy.comparison.trials import Answers
+from polytomy.errors import on_command_line
 from polytomy.evaluation.verdict import on_calibration
 from polytomy.models.metrics import METRICS
+
+_WITH_KERNEL = ("kernels=('linear', 'rbf')", "--kernels linear,rbf")
 
 
 @dataclass(frozen=True)
@@ -130,10 +133,11 @@ def _on_boosting(contest: Contest, accurate: list[str]) -> tuple[float | None, s
     if not ours or not beaten.issuperset(ours):
         how = "clearly worse" if gap.clear and gap.value < 0 else "not clearly better"
         return None, f"Gradient boosting, the yardstick, is {how}: {figures}."
+    kernel = "" if any(map(has_kernel, ours)) else f"{_WITH_KERNEL[on_command_line()]} or "
     remark = (
         "Gradient boosting (scikit-learn's, at its defaults) is clearly better than all of "
         f"polytomy's models that ran: {figures}, a lead of {100 * gap.low:.1f} to "
-        f"{100 * gap.high:.1f} points. If accuracy is what counts, use a more flexible model."
+        f"{100 * gap.high:.1f} points. If accuracy is what counts, try {kernel}boosting."
     )
     return (gap.value if len(beaten) == len(gaps) else None), remark
 
