@@ -2,49 +2,117 @@
 
 import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeGuard, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+    class Tensor(NDArray[Any]):
+        """An ``Array`` that is known to be a tensor, and so has torch's methods too."""
+
+        device: Any
+
+        def __getattr__(self, name: str) -> Callable[..., "Tensor"]: ...
+
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Labels: TypeAlias = NDArray[Any]
 
-Array: TypeAlias = Any
-"""A NumPy array or a torch tensor, used through the array API standard."""
+DType: TypeAlias = type[np.generic] | np.dtype[Any]
 
-DType: TypeAlias = Any
-Sparse: TypeAlias = Any
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array, or a torch tensor that is used as one through the array API standard."""
 
-Features: TypeAlias = Any
-"""Validated rows: an ``Array`` of floats or a SciPy CSR matrix."""
 
+class Sparse(Protocol):
+    """A SciPy CSR matrix. SciPy has no annotations of its own."""
+
+    data: Array
+    indices: Array
+    indptr: Array
+    nnz: int
+    has_canonical_format: bool
+    shape: tuple[int, int]
+    ndim: int
+    format: str
+    dtype: np.dtype[Any]
+    T: "Sparse"
+
+    def __getitem__(self, index: object) -> "Sparse": ...
+    def __mul__(self, other: float) -> "Sparse": ...
+    def __matmul__(self, other: "Features") -> Array: ...
+    def __rmatmul__(self, other: Array) -> Array: ...
+    def copy(self) -> "Sparse": ...
+    def mean(self, axis: int, dtype: DType = ...) -> Array: ...
+    def astype(self, dtype: DType, copy: bool = ...) -> "Sparse": ...
+    def power(self, exponent: int) -> "Sparse": ...
+    def sum(self, axis: int) -> Array: ...
+    def sum_duplicates(self) -> None: ...
+    def toarray(self, order: str = ...) -> Array: ...
+    def tocsc(self) -> "Sparse": ...
+    def tocsr(self) -> "Sparse": ...
+
+
+Features: TypeAlias = Array | Sparse
+"""Validated rows of floats."""
+
+
+class Namespace(Protocol):
+    """The array API standard's functions."""
+
+    bool: DType
+    int8: DType
+    int64: DType
+    float32: DType
+    float64: DType
+    inf: float
+    nan: float
+    linalg: "Namespace"
+
+    def finfo(self, dtype: DType | Array) -> np.finfo[Any]: ...
+    def __getattr__(self, name: str) -> Callable[..., Array]: ...
+
+
+_NUMPY = cast(Namespace, np)
 _uploads: ContextVar[dict[Any, Any] | None] = ContextVar("uploads", default=None)
 
 
-def namespace(array: Array) -> Any:
+def namespace(array: Features) -> Namespace:
     """The array-API namespace that can work on ``array``."""
     if isinstance(array, (np.ndarray, np.generic)) or is_sparse(array):
-        return np
+        return _NUMPY
     from array_api_compat import array_namespace
 
-    return array_namespace(array)
+    return cast(Namespace, array_namespace(array))
 
 
-def is_sparse(X: Any) -> bool:
+def is_sparse(X: object) -> "TypeIs[Sparse]":
     """Whether ``X`` is a SciPy sparse matrix, without importing SciPy to find out."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(X))
 
 
-def is_tensor(X: Any) -> bool:
+def is_tensor(X: object) -> "TypeGuard[Tensor]":
     """Whether ``X`` is a torch tensor, without importing torch to find out."""
     return isinstance(X, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def dense(X: Features) -> Array:
+    return X.toarray() if is_sparse(X) else X
+
+
+def with_values(X: Sparse, values: Array) -> Sparse:
+    """Other ``values`` in the cells that ``X`` stores."""
+    kind: Callable[..., Sparse] = type(X)
+    return kind((values, X.indices, X.indptr), X.shape)
 
 
 def stored_values(X: Features) -> int:
@@ -59,7 +127,7 @@ def all_finite(array: Array) -> bool:
     return bool(namespace(array).isfinite(array).all())
 
 
-def to_numpy(array: Array) -> NDArray[Any]:
+def to_numpy(array: object) -> NDArray[Any]:
     """``array`` in host memory."""
     if is_tensor(array):
         array = array.detach().cpu()
@@ -68,10 +136,11 @@ def to_numpy(array: Array) -> NDArray[Any]:
     return np.asarray(array)
 
 
-def like(values: Any, other: Array) -> Array:
+def like(values: Any, other: Features) -> Array:
     """``values`` in the library and on the device of ``other``, keeping their own dtype."""
-    if type(other) is np.ndarray or (xp := namespace(other)) is np:
+    if type(other) is np.ndarray or not is_tensor(other):
         return np.asarray(values)
+    xp = namespace(other)
     if not isinstance(values, np.ndarray):
         return xp.asarray(values, device=other.device)
     kept = _uploads.get()
@@ -85,7 +154,7 @@ def like(values: Any, other: Array) -> Array:
         if other.device.type == "cpu" or _uploads.get() is None:
             return upload
         kept[key] = upload, weakref.ref(owner, lambda _: kept.pop(key, None))
-    return kept[key][0]
+    return cast(Array, kept[key][0])
 
 
 @contextmanager
@@ -104,7 +173,7 @@ def softmax(scores: Array) -> Array:
     """Probabilities over the last axis, for scores of any size."""
     if type(scores) is np.ndarray:  # on one row, NumPy's wrappers would cost more than the work
         odds = np.exp(scores - np.maximum.reduce(scores, -1, keepdims=True))
-        return odds / np.add.reduce(odds, -1, keepdims=True)
+        return cast(Array, odds / np.add.reduce(odds, -1, keepdims=True))
     xp = namespace(scores)
     odds = xp.exp(scores - xp.max(scores, axis=-1, keepdims=True))
     return odds / xp.sum(odds, axis=-1, keepdims=True)
@@ -114,7 +183,7 @@ def log_softmax(scores: Array) -> Array:
     """Log-probabilities over the last axis, finite wherever the scores are."""
     xp = namespace(scores)
     shifted = scores - xp.max(scores, axis=-1, keepdims=True)
-    return shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True))
+    return cast(Array, shifted - xp.log(xp.sum(xp.exp(shifted), axis=-1, keepdims=True)))
 
 
 def log_sigmoid(scores: Array) -> Array:

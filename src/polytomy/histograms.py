@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytomy.arrays import Features, Floats, Ints
+from polytomy.arrays import Floats, Ints, Sparse, with_values
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_VALUES = 2000, 100, 2**20
 _QUANTILES = np.arange(10) / 10
@@ -76,15 +76,17 @@ def evenly_spaced(width: int, most: int) -> Ints:
     return np.linspace(0, width - 1, min(width, most)).round().astype(np.int64)
 
 
-def commonest_features(X: Features) -> Ints:
+def commonest_features(X: Sparse) -> Ints:
     """The features of a CSR matrix that most rows have."""
     features, rows = np.unique(X.indices, return_counts=True)
     return np.sort(features[np.argsort(-rows, kind="stable")[:FEATURES_OF_A_BLOCK]])
 
 
-def sparse_measures(X: Features, features: Ints | None) -> Floats:
+def sparse_measures(X: Sparse, features: Ints | None) -> Floats:
     """How many values each row of a CSR matrix has, and then those of ``features``."""
-    return np.column_stack([(X != 0).sum(axis=1), X[:, features].toarray()]).astype(np.float64)
+    return np.column_stack(
+        [with_values(X, X.data != 0).sum(axis=1), X[:, features].toarray()]
+    ).astype(np.float64)
 
 
 def _deciles(values: Floats) -> Floats:

@@ -43,7 +43,11 @@ class Outcomes:
                 continue
             decision = scorer.decide(X, labelled.table, rows)
             proba = None if scorer.only_votes else decision.values
-            abstains = None if self._rule.min_confidence is None else self._rule.abstains(proba)
+            abstains = (
+                None
+                if proba is None or self._rule.min_confidence is None
+                else self._rule.abstains(proba)
+            )
             scored = Scored(decision.predicted, decision.ranking, proba, scorer.sets(X), abstains)
             tally.add(scored, codes[rows], weights[rows])
             if self._sample is not None:

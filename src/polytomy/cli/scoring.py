@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -211,8 +211,11 @@ class Scorer:
         width, names = self.model.n_features, self.saved.fitted.feature_names
         for column in table.frame:
             if sparse_rows.holds_matrix(column):
-                return MatrixColumn(column.name, width, None).read(
-                    column, Batch(table, None, self._log)
+                return cast(
+                    Features,
+                    MatrixColumn(column.name, width, None).read(
+                        column, Batch(table, None, self._log)
+                    ),
                 )
         columns = table.columns if names is None else find_columns(names, table.columns)
         X, reference = _complete_numbers(table, columns), self.saved.fitted.reference

@@ -1,6 +1,7 @@
 """Dense rows in array code, for NumPy and for torch devices alike."""
 
 from functools import cached_property
+from typing import cast
 
 from polytomy.arrays import Array, DType, namespace
 from polytomy.design.base import Design
@@ -43,7 +44,7 @@ class DenseDesign(Design):
         feature = index.clip(None, self._X.shape[1] - 1)
         centred = self._double(self._X[rows].T[feature]) - self.scale.centre[feature, None]
         centred = self._xp.where((index == feature)[:, None], centred, 1.0)
-        return centred * self.scale.factor[index, None]
+        return cast(Array, centred * self.scale.factor[index, None])
 
     @cached_property
     def norms(self) -> Array:

@@ -5,7 +5,7 @@ Importing this module does not import torch.
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -61,7 +61,7 @@ def to_device(X: Features, name: str) -> Array:
             )
         X = X.toarray()
     with _naming_failures(device):
-        return torch.asarray(np.require(X, requirements=["C", "W"]), device=device)
+        return cast(Array, torch.asarray(np.require(X, requirements=["C", "W"]), device=device))
 
 
 def checked_tensor(X: Any) -> Array:
@@ -84,7 +84,7 @@ def checked_tensor(X: Any) -> Array:
     X = X.detach()
     if X.is_floating_point():
         _refuse_non_finite(X)
-    return X
+    return cast(Array, X)
 
 
 def host_rows(X: Any, what: str) -> Any:
@@ -103,10 +103,10 @@ def host_rows(X: Any, what: str) -> Any:
 def labels_beside(classes: Array, codes: Array) -> Array:
     """``classes[codes]``: a tensor like ``codes``, unless torch has no type for such labels."""
     if not is_tensor(codes) or classes.dtype.kind not in "biuf":
-        return classes[to_numpy(codes)]
+        return cast(Array, classes[to_numpy(codes)])
     if classes.dtype.kind == "u" and classes.itemsize > 1:  # torch can do little with these
         if classes.max() > np.iinfo(np.int64).max:
-            return classes[to_numpy(codes)]
+            return cast(Array, classes[to_numpy(codes)])
         classes = classes.astype(np.int64)
     return like(classes, codes)[codes]
 
@@ -162,11 +162,13 @@ def _refuse_non_finite(X: Array) -> None:
     spans = row_ranges(X.shape[0], X.shape[1], budget_of(X))
     # Not every narrow type has isfinite.
     wide = torch.float64 if X.dtype == torch.float64 else torch.float32
-    counts = to_numpy(torch.stack([(~X[span].to(wide).isfinite()).sum() for span in spans]))
+    counts = to_numpy(
+        torch.stack([(~cast(Any, X[span]).to(wide).isfinite()).sum() for span in spans])
+    )
     if not counts.any():
         return
     span = spans[int(np.flatnonzero(counts)[0])]
-    block = X[span].to(wide)
+    block = cast(Any, X[span]).to(wide)
     row, column = (~block.isfinite()).nonzero()[0].tolist()
     raise InputError(
         f"X contains {'NaN' if block[row, column].isnan() else 'infinity'} at row "

@@ -49,8 +49,8 @@ class PairedDesign(DenseDesign):
         """(chunks, opponents, ...) summed into (pairs, ...)."""
         flat = self._xp.reshape(values, (prod(self._pairs.shape), -1))
         if is_tensor(flat):
-            totals = flat.new_zeros(self._n_pairs, flat.shape[1])
-            totals.index_add_(0, self._pairs.flatten(), flat)
+            zeros = flat.new_zeros(self._n_pairs, flat.shape[1])
+            totals: Array = zeros.index_add_(0, self._pairs.flatten(), flat)
         else:
             totals = self._incidence @ flat
         return self._xp.reshape(totals, (self._n_pairs, *values.shape[2:]))

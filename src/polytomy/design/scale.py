@@ -1,10 +1,11 @@
 """The standard coordinates that every fit works in."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
-from polytomy.arrays import Array, Features, Floats, is_sparse, namespace
+from polytomy.arrays import Array, Features, Floats, dense, is_sparse, namespace, with_values
 from polytomy.design.devices import budget_of, row_ranges
 from polytomy.errors import InputError
 from polytomy.threads import thread_map
@@ -82,10 +83,10 @@ def typical_row(X: Features) -> Array:
         centre: Floats = np.zeros(X.shape[1])
         full = np.flatnonzero(np.bincount(X.indices, None, X.shape[1]) == X.shape[0])
         if len(full):
-            centre[full] = typical_row(few[:, full].toarray())
+            centre[full] = typical_row(dense(few[:, full]))
         return centre
     xp = namespace(X)
-    return xp.sort(xp.astype(few, xp.float64), axis=0)[few.shape[0] // 2]
+    return cast(Array, xp.sort(xp.astype(few, xp.float64), axis=0)[few.shape[0] // 2])
 
 
 def column_squares(X: Features, centre: Array, weights: Array, threads: int = 1) -> Array:
@@ -94,12 +95,12 @@ def column_squares(X: Features, centre: Array, weights: Array, threads: int = 1)
     def of_rows(rows: slice) -> Array:
         centred = namespace(X).astype(X[rows], centre.dtype, copy=False) - centre
         centred *= centred
-        return weights[rows] @ centred
+        return cast(Array, weights[rows] @ centred)
 
     with np.errstate(over="ignore", invalid="ignore"):
         if is_sparse(X):
             squares = (X.data - centre[X.indices] if centre.any() else X.data.astype(float)) ** 2
-            return weights @ type(X)((squares, X.indices, X.indptr), X.shape)
+            return cast(Array, weights @ with_values(X, squares))
         ranges = row_ranges(X.shape[0], 4 * X.shape[1], budget_of(X))
         first, *rest = thread_map(of_rows, ranges, threads)
         return sum(rest, first)

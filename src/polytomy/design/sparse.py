@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array, hstack
 
-from polytomy.arrays import DType, Floats, Ints, Sparse
+from polytomy.arrays import Array, DType, Floats, Ints, Sparse
 from polytomy.design.base import Design
 from polytomy.design.devices import budget_of
 from polytomy.design.scale import Scale
@@ -27,7 +27,7 @@ class SparseDesign(Design):
     def rmatmul_squared(self, R: Floats) -> Floats:
         return np.asarray(self._standard.power(2).T @ R, R.dtype)
 
-    def rows(self, index: Ints | slice, dtype: DType) -> Floats:
+    def rows(self, index: Ints | slice, dtype: DType) -> Array:
         index = np.arange(self.n_rows)[index]
         return np.asarray(self._standard[index.ravel()].toarray(), dtype).reshape(*index.shape, -1)
 

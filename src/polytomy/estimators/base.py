@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -124,7 +124,7 @@ class Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
                 f"X has {X.shape[1]} features, but {owner} is expecting {expected} features as "
                 "input. Pass the columns that it was fitted on."
             )
-        return X
+        return cast(Features, X)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in self.__dict__

@@ -3,7 +3,7 @@
 import math
 import warnings
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -88,7 +88,7 @@ class ConformalClassifier(Wrapper):
     @block_by_block
     def predict_set(self, X: Any) -> Array:
         """Booleans of shape (n, K): whether each of ``classes_`` is in each row's set."""
-        return self._state.model.sets(self._features(X))
+        return cast(Array, self._state.model.sets(self._features(X)))
 
     @property
     def thresholds_(self) -> Floats:

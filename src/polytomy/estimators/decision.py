@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from numbers import Real
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
@@ -115,7 +115,7 @@ class DecisionClassifier(MetaPredictor):
         estimator = self.estimator_
         if isinstance(estimator, Pipeline) and len(estimator) > 1:
             X = estimator[:-1].transform(X)
-        return last_step(estimator).predict_set(X)
+        return cast(Array, last_step(estimator).predict_set(X))
 
     @property
     def costs_(self) -> Floats | None:

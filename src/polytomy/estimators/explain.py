@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from polytomy.arrays import Features, is_sparse, to_numpy
+from polytomy.arrays import Features, dense, is_sparse, to_numpy
 from polytomy.errors import InputError
 from polytomy.estimators import validation
 from polytomy.estimators.base import Predictor
@@ -143,7 +143,7 @@ def _form(fitted: Fitted, given: Any) -> Callable[[Features], Any]:
     def as_given(X: Features) -> Any:
         if not isinstance(frame, nw.DataFrame):
             return X
-        return nw.from_numpy(X, frame.columns, backend=frame.implementation).to_native()
+        return nw.from_numpy(dense(X), frame.columns, backend=frame.implementation).to_native()
 
     if _takes_rows(fitted):
         return lambda X: Rows(as_given(X))

@@ -2,7 +2,7 @@
 
 from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
@@ -44,7 +44,7 @@ class MetaPredictor(Predictor):
 
     def _features(self, X: Any) -> Features:
         if is_adapted(self._model):
-            return Rows.of(X, kernel=False).values if is_tensor(X) else X
+            return cast(Features, Rows.of(X, kernel=False).values if is_tensor(X) else X)
         return super()._features(X)
 
     def __sklearn_tags__(self) -> Any:

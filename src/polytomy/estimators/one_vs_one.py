@@ -303,7 +303,7 @@ def _scaled(
     data: TrainingSet,
     settings: Settings,
     folds: Folds,
-    features: Callable[[Any], Features],
+    features: Callable[[Any], Any],
 ) -> Fit:
     """``fit`` with Platt scaling. ``features`` turns part of ``data.X`` into the model's input."""
     assert isinstance(fit.model, OneVsOneModel)

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -107,7 +107,7 @@ class Reduction(Classifier):
             validation.as_features(rows.values)
             if rows.width != rows.shape[0]:
                 raise InputError(f"A precomputed kernel must be square to fit, got {rows.shape}.")
-        return classes, TrainingSet(rows, data.codes, data.weights, data.n_classes)
+        return classes, TrainingSet(cast(Features, rows), data.codes, data.weights, data.n_classes)
 
     def _fit_data(
         self, data: TrainingSet, classes: Labels, groups: Any, progress: Progress
@@ -116,7 +116,7 @@ class Reduction(Classifier):
             return super()._fit_data(data, classes, groups, progress)
         if groups is not None and (groups := as_groups(groups)).shape != data.codes.shape:
             raise InputError(f"groups must have one value a row, got {groups.shape}.")
-        fitter = ExternalFitter(self.estimator, data.X, groups)
+        fitter = ExternalFitter(self.estimator, cast(Rows, data.X), groups)
         positions = TrainingSet(np.arange(len(data.codes)), data.codes, data.weights, len(classes))
         with _placing_missing_values(fitter.rows):
             return self._fit_external(fitter, positions, groups, progress), None, None
@@ -124,7 +124,7 @@ class Reduction(Classifier):
     def _sample(self, data: TrainingSet) -> Sample | None:
         if self.estimator is None:
             return super()._sample(data)
-        return None if takes_kernel(self.estimator) else data.X.sample(data.weights)
+        return None if takes_kernel(self.estimator) else cast(Rows, data.X).sample(data.weights)
 
     def _features(self, X: Any) -> Features:
         clones = self._clones
@@ -140,7 +140,7 @@ class Reduction(Classifier):
                 f"X has {rows.width} features, but {owner} is expecting {clones.width} features as "
                 "input: the columns it was fitted on, or for a kernel one for each training row."
             )
-        return rows
+        return cast(Features, rows)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()

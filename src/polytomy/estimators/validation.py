@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from numbers import Real
-from typing import Any
+from typing import Any, cast
 
 import narwhals as nw
 import numpy as np
@@ -73,7 +73,7 @@ def as_features(X: Any) -> Features:
         X = X.copy()
         X.sum_duplicates()
     _refuse_non_finite(X, names)
-    return X
+    return cast(Features, X)
 
 
 def _converted(X: Any) -> Features:
@@ -97,7 +97,7 @@ def _converted(X: Any) -> Features:
         X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if X.dtype.kind in "mM":
         raise InputError("X holds dates or durations. Convert them to numbers, such as days.")
-    return X
+    return cast(Features, X)
 
 
 def _refuse_vectors(frame: "nw.DataFrame[Any]") -> None:
@@ -182,7 +182,7 @@ def as_labels(y: Any, n_rows: int) -> Labels:
     """One label a row, none missing and none coerced into another."""
     if y is None:
         raise InputError("A classifier requires y to be passed, but the target y is None.")
-    if is_sparse(y) or (is_tensor(y) and y.is_sparse):
+    if is_sparse(y) or (is_tensor(y) and cast(Any, y).is_sparse):
         raise InputError("y is sparse. Pass one label a row, as a list or a dense array.")
     if isinstance(y, list | tuple) and len({type(label) for label in y}) > 1:
         y = np.array(y, dtype=object)  # NumPy would turn 1 into "1"

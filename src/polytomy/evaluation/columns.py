@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from polytomy.arrays import Features, Floats, Ints, is_sparse, to_numpy
+from polytomy.arrays import Features, Floats, Ints, dense, is_sparse, to_numpy
 from polytomy.errors import InputError
 from polytomy.preprocessing.encoding import ColumnSummary
 
@@ -60,12 +60,14 @@ class FeatureSample:
     def add(self, X: Features) -> None:
         from scipy.sparse import vstack
 
-        keys = self._rng.random(X.shape[0])
+        keys = self._rng.random(int(X.shape[0]))
         lowest = np.argsort(keys)[: _STEPS[-1]]
         rows = X[lowest] if is_sparse(X) else to_numpy(X[lowest])
         if self.rows is not None:
             both = [self.rows, rows]
-            rows = vstack(both, format="csr") if is_sparse(X) else np.concatenate(both)
+            rows = (
+                vstack(both, format="csr") if is_sparse(X) else np.concatenate([*map(dense, both)])
+            )
         keys = np.concatenate([self._keys, keys[lowest]])
         lowest = np.argsort(keys)[: _STEPS[-1]]
         self.rows, self._keys = rows[lowest], keys[lowest]

@@ -143,5 +143,5 @@ def _scored(classifier: Any, X: Any, tally: Tally) -> Scored:
         ranking = None if by_pair else to_numpy(classifier.decision_function(X))
     sets = to_numpy(classifier.predict_set(X)) if hasattr(classifier, "predict_set") else None
     rule = _rule(classifier)
-    abstains = None if rule.min_confidence is None else rule.abstains(proba)
+    abstains = None if proba is None or rule.min_confidence is None else rule.abstains(proba)
     return Scored(predicted.ravel(), ranking, proba, sets, abstains)

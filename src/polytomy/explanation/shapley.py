@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import permutations
+from typing import cast
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from polytomy.arrays import Features, Floats, Ints
+from polytomy.arrays import Features, Floats, Ints, Sparse, dense
 from polytomy.explanation.inputs import Inputs
 
 _ALL_ORDERS_UP_TO = 5  # inputs
@@ -90,11 +91,11 @@ class Shapley:
         """``X[rows]`` in the inputs up to the place ``last``, and the reference in the rest."""
         turn = places[self.inputs.of_feature]
         if not self.sparse:
-            return np.where(turn <= last[:, None], X[rows], self.reference)
-        own, rest = X[rows], repeated(self.reference, len(rows))
+            return np.where(turn <= last[:, None], dense(X[rows]), self.reference)
+        own, rest = cast(Sparse, X)[rows], repeated(self.reference, len(rows))
         own.data *= turn[own.indices] <= last.repeat(np.diff(own.indptr))
         rest.data *= turn[rest.indices] > last.repeat(np.diff(rest.indptr))
-        return own + rest
+        return cast(Features, own + rest)
 
 
 def repeated(row: Floats, times: int) -> csr_array:

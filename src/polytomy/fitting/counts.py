@@ -18,7 +18,7 @@ def are_counts(weights: Floats) -> bool:
 def row_prints(X: Features) -> Floats:
     """A number for each row, which only equal rows share."""
     # Not a matrix product, whose rounding can differ between equal rows.
-    key = np.random.default_rng(0).normal(size=X.shape[1])
+    key = np.random.default_rng(0).normal(size=int(X.shape[1]))
     return np.asarray(X @ key if is_sparse(X) else np.einsum("ij,j->i", X, key))
 
 

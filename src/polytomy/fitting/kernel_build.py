@@ -16,7 +16,7 @@ from filelock import FileLock, Timeout
 from scipy.sparse import csr_array
 
 from polytomy import compilation
-from polytomy.arrays import Features
+from polytomy.arrays import Features, dense
 from polytomy.compilation import COMPILE_SECONDS, Family
 from polytomy.fitting.base import Method, Settings, Solver, TrainingSet
 from polytomy.fitting.linear import build_problem
@@ -68,7 +68,7 @@ def _newton_dense() -> None:
     _newton(sparse=False)
     data = next(_problems(sparse=False))
     scale = build_problem(data, Settings(), "softmax", compiled=True).scale
-    folds = StackedFolds(data.X, scale, data.codes, data.weights[None], coupled=True)
+    folds = StackedFolds(dense(data.X), scale, data.codes, data.weights[None], coupled=True)
     folds.evaluate(np.zeros((1, 3, 5)), np.arange(1), threads=1)
 
 

@@ -1,8 +1,20 @@
 """The average training row, which explanations compare a row with."""
 
+from typing import cast
+
 import numpy as np
 
-from polytomy.arrays import Array, Features, Floats, is_sparse, is_tensor, like, namespace, to_numpy
+from polytomy.arrays import (
+    Array,
+    Features,
+    Floats,
+    dense,
+    is_sparse,
+    is_tensor,
+    like,
+    namespace,
+    to_numpy,
+)
 
 _BLOCK_VALUES = 1 << 18
 # The means of a sparse matrix this wide would take more room than the rest of a model.
@@ -16,7 +28,7 @@ def feature_means(X: Features, weights: Floats) -> Floats | None:
         means = shares @ X
     elif is_tensor(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"):
         with np.errstate(invalid="ignore"):
-            means = to_numpy(_weighted_sum(X, like(shares, X)))
+            means = to_numpy(_weighted_sum(dense(X), like(shares, X)))
     else:
         return None
     return np.asarray(means, np.float64) if np.isfinite(means).all() else None
@@ -28,4 +40,4 @@ def _weighted_sum(X: Array, shares: Array) -> Array:
         return xp.astype(shares, X.dtype, copy=False) @ X
     step = max(1, _BLOCK_VALUES // max(1, X.shape[1]))
     blocks = (slice(start, start + step) for start in range(0, X.shape[0], step))
-    return sum(shares[rows] @ xp.astype(X[rows], xp.float64) for rows in blocks)
+    return cast(Array, sum(shares[rows] @ xp.astype(X[rows], xp.float64) for rows in blocks))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -178,4 +178,4 @@ def _interpolate(points: Array, knots: Floats, values: Floats) -> Array:
     right = xp.clip(xp.searchsorted(xs, points), 1, len(knots) - 1)
     width = xs[right] - xs[right - 1]  # 0 only between knots that float32 has merged
     share = (points - xs[right - 1]) / xp.where(width > 0, width, xp.ones_like(width))
-    return (1 - share) * ys[right - 1] + share * ys[right]
+    return cast(Array, (1 - share) * ys[right - 1] + share * ys[right])

@@ -1,6 +1,7 @@
 """A model that also gives sets of classes, which hold the true one at a stated rate."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -49,7 +50,7 @@ class SetRule:
         likeliest = xp.argmax(log_proba, axis=1)[:, None] == like(
             np.arange(len(thresholds)), members
         )
-        return members | (likeliest & ~xp.any(members, axis=1, keepdims=True))
+        return cast(Array, members | (likeliest & ~xp.any(members, axis=1, keepdims=True)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, cast
 
 import numpy as np
 
@@ -66,7 +67,7 @@ class DecisionModel(PassThrough):
     @property
     def sets(self) -> Callable[[Features], Array]:
         """The prediction sets of ``base``. Like it, this model may lack the attribute."""
-        sets: Callable[[Features], Array] = self.base.sets
+        sets: Callable[[Features], Array] = cast(Any, self.base).sets
         return sets
 
     def predict(self, X: Features) -> Array:

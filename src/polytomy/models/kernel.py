@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class RBFKernel:
             )
         with np.errstate(over="ignore", invalid="ignore"):
             norms = squared_norms(X)
-            distances = (-2 * X) @ (rows if is_sparse(rows) else like(rows, X)).T
+            distances = (X * -2) @ (rows if is_sparse(rows) else like(rows, X)).T
         distances = distances.toarray() if is_sparse(distances) else distances
         xp = namespace(distances)
         if not xp.isfinite(norms).all():
@@ -131,8 +131,11 @@ class KernelModel:
     def _answer(self, method: Callable[[Array], Array], X: Features) -> Array:
         with uploading_once():
             kernel = self.kernel
-            return in_blocks(
-                lambda rows: method(kernel.values(X[rows])), X.shape[0], kernel.block_rows
+            return cast(
+                Array,
+                in_blocks(
+                    lambda rows: method(kernel.values(X[rows])), X.shape[0], kernel.block_rows
+                ),
             )
 
 

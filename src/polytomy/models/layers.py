@@ -11,7 +11,7 @@ from polytomy.models.base import Model
 class PassThrough:
     """A layer with the probabilities and scores of its ``base``."""
 
-    base: Any  # a Model
+    base: Model
 
     @property
     def n_classes(self) -> int:

@@ -1,7 +1,7 @@
 """Softmax and one-vs-rest models: one weight vector a class."""
 
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -31,12 +31,12 @@ def linear_scores(X: Features, coef: Floats, intercept: Floats) -> Array:
     """``X @ coef.T + intercept`` in float64, on the device of ``X``."""
     if is_sparse(X) and X.format == "csr" and coef.size > _FEW_WEIGHTS + 16 * len(coef) * X.nnz:
         # SciPy would copy every weight to transpose them, and a few rows need only these.
-        own = type(X)((X.data[: X.nnz], np.arange(X.nnz), X.indptr), (X.shape[0], X.nnz))
-        return own @ coef.T[X.indices[: X.nnz]] + intercept
+        own = cast(Any, type(X))((X.data[: X.nnz], np.arange(X.nnz), X.indptr), (X.shape[0], X.nnz))
+        return cast(Array, own @ coef.T[X.indices[: X.nnz]] + intercept)
     xp = namespace(X)
     weights, offsets = like(coef, X).T, like(intercept, X)
     if X.dtype == xp.float64 or is_sparse(X):
-        return X @ weights + offsets
+        return cast(Array, X @ weights + offsets)
     step = max(1, _BLOCK_VALUES // X.shape[1])
     starts = range(0, max(X.shape[0], 1), step)
     return xp.concat([xp.astype(X[i : i + step], xp.float64) @ weights + offsets for i in starts])

@@ -1,6 +1,7 @@
 """The proportional-odds model: one weight vector, and rising thresholds."""
 
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class OrdinalModel:
     def log_proba(self, X: Features) -> Array:
         latent = LinearModel(self.coef[None], np.zeros(1)).scores(X)[:, None]
         upper, lower, offsets = (like(values, latent) for values in self.by_class())
-        return log_sigmoid(upper - latent) + log_sigmoid(latent - lower) + offsets
+        return cast(Array, log_sigmoid(upper - latent) + log_sigmoid(latent - lower) + offsets)
 
     def predict(self, X: Features) -> Array:
         return namespace(X).argmax(self.log_proba(X), axis=1)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -52,7 +52,7 @@ class PairPlatt:
             raise ValueError(f"slope {self.slope.shape} and offset {self.offset.shape} differ.")
 
     def log_odds(self, margins: Array) -> Array:
-        return margins * like(self.slope, margins) + like(self.offset, margins)
+        return cast(Array, margins * like(self.slope, margins) + like(self.offset, margins))
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +140,7 @@ class OneVsOneModel:
 
     def pair_scores(self, X: Features) -> Array:
         """The margins of the pairs of present classes, of shape (n, pairs)."""
-        return self._map(self._play, X)
+        return cast(Array, self._map(self._play, X))
 
     def pair_proba(self, X: Features) -> Array:
         """``r[:, i, j] = P(i | i or j)``, of shape (n, K, K), with 1/2 on the diagonal."""
@@ -154,7 +154,7 @@ class OneVsOneModel:
             wide = self._widen(self._widen(r, 1.0).mT, 0.0).mT
             return namespace(r).where(like(~(self.present | self.present[:, None]), r), 0.5, wide)
 
-        return self._map(chances, X)
+        return cast(Array, self._map(chances, X))
 
     def diagnose(self, X: Features) -> voting.Diagnosis:
         """Ties, cycles and the disagreement of the pairs, for each row."""
@@ -180,7 +180,7 @@ class OneVsOneModel:
         if self.margins.n_classes == 2:
             return softmax(self._binary_logits(X))
         compiled = self._compiles(X)
-        return self._map(lambda X: self._couple(self._log_odds(X), compiled), X)
+        return cast(Array, self._map(lambda X: self._couple(self._log_odds(X), compiled), X))
 
     def _binary_logits(self, X: Features) -> Array:
         """One pair needs no coupling. Odds too near 1 to show in a probability are made 1."""
@@ -223,7 +223,9 @@ class OneVsOneModel:
         with np.errstate(over="ignore", invalid="ignore"):
             return voting.require_finite(self.margins.margins(X))
 
-    def _log_odds(self, X: Features, margins: Array = None, limit: float = MAX_LOG_ODDS) -> Array:
+    def _log_odds(
+        self, X: Features, margins: Array | None = None, limit: float = MAX_LOG_ODDS
+    ) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             if self.platt is None:
                 log_odds = voting.require_finite(self.margins.log_odds(X, margins))

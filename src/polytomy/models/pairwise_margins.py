@@ -8,11 +8,22 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import pairwise
 from math import isqrt
-from typing import ClassVar
+from typing import ClassVar, cast
 
 import numpy as np
 
-from polytomy.arrays import Array, Features, Floats, Ints, is_sparse, like, namespace, to_numpy
+from polytomy.arrays import (
+    Array,
+    Features,
+    Floats,
+    Ints,
+    Sparse,
+    is_sparse,
+    is_tensor,
+    like,
+    namespace,
+    to_numpy,
+)
 from polytomy.models.linear import linear_scores
 from polytomy.pairwise.pairs import pairs_of
 
@@ -172,13 +183,13 @@ class PairSpan(DualPairs):
     def products(self, X: Features) -> Array:
         """``(X - center) @ rows.T`` in float64, of shape (n, stored rows)."""
         if is_sparse(X) and is_sparse(self.rows) and self.center is None:
-            return (self.rows @ X.T.astype(np.float64)).T.toarray(order="C")
+            return cast(Sparse, self.rows @ X.T.astype(np.float64)).T.toarray(order="C")
         X = X.toarray() if is_sparse(X) else X
         xp = namespace(X)
         X = xp.astype(X, xp.float64, copy=False)
         if self.center is not None:
             X = X - like(self.center, X)
-        if xp is np and (self.rows.dtype == np.float64 or is_sparse(self.rows)):
+        if not is_tensor(X) and (self.rows.dtype == np.float64 or is_sparse(self.rows)):
             return np.ascontiguousarray(X @ self.rows.T)
         parts = (self.rows[i : i + _ROWS_AT_ONCE] for i in range(0, self.starts[-1], _ROWS_AT_ONCE))
         dense = (part.toarray() if is_sparse(part) else part for part in parts)

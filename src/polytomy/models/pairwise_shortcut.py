@@ -1,8 +1,10 @@
 """The winner of the vote among many linear pairs, from the few games that decide it."""
 
+from typing import cast
+
 import numpy as np
 
-from polytomy.arrays import Bools, Features, is_sparse, namespace
+from polytomy.arrays import Array, Bools, Features, is_sparse, is_tensor
 from polytomy.compilation import use_kernels
 from polytomy.models.pairwise_margins import PairCoefficients, PairMargins, PairSpan
 from polytomy.pairwise.votes import require_finite
@@ -17,7 +19,7 @@ _FEWEST_ENTRIES = 200_000  # of the K x K tables of all rows
 def shortcut_pays(margins: PairMargins, X: Features) -> bool:
     """Whether about 2K scattered games beat one matrix product over all pairs."""
     dense = isinstance(margins, PairCoefficients) and not is_sparse(X)
-    if not (dense or isinstance(margins, PairSpan)) or namespace(X) is not np:
+    if not (dense or isinstance(margins, PairSpan)) or is_tensor(X):
         return False
     entries = X.shape[0] * margins.n_classes**2
     large = margins.n_classes >= _FEWEST_CLASSES and entries >= _FEWEST_ENTRIES
@@ -36,7 +38,7 @@ def find_leaders(margins: PairMargins, X: Features) -> tuple[Bools, int]:
             values, table, starts = margins.products(X), margins.dual_coef, margins.starts
     else:
         assert isinstance(margins, PairCoefficients)
-        values, table, starts = X, margins.coef, np.empty(0, dtype=np.int64)
+        values, table, starts = cast(Array, X), margins.coef, np.empty(0, dtype=np.int64)
     K = margins.n_classes
     values = np.require(values, np.float64, ["C", "W"])  # one layout, so one compile
     inputs = values, table, starts.astype(np.int64), margins.intercept

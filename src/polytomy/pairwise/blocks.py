@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from polytomy.arrays import Array, is_tensor, namespace
+from polytomy.arrays import Array, Features, is_tensor, namespace
 from polytomy.design.devices import budget_of
 from polytomy.threads import single_threaded_blas, thread_map
 
@@ -13,7 +11,7 @@ from polytomy.threads import single_threaded_blas, thread_map
 _TABLE_VALUES = 1 << 16
 
 
-def table_rows(n_classes: int, beside: Array) -> int:
+def table_rows(n_classes: int, beside: Features) -> int:
     """How many rows' K x K tables to work on together, on the device of ``beside``."""
     values = budget_of(beside).block // 4 if is_tensor(beside) else _TABLE_VALUES
     return max(1, values // n_classes**2)
@@ -41,4 +39,4 @@ def in_blocks(task: Callable[[slice], Any], n_rows: int, step: int, threads: int
 
 def _joined(parts: Any) -> Array:
     xp = namespace(parts[0])
-    return np.concatenate(parts) if xp is np else xp.concat(list(parts))
+    return xp.concat(list(parts))

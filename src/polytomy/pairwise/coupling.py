@@ -65,7 +65,7 @@ def couple(r: Any, method: str = "wu-lin-weng", weights: Any = None) -> Array:
             return wu_lin_weng(chances)[0]
         return hastie_tibshirani(chances, counts)
 
-    threads = thread_count(None) if xp is np else 1
+    threads = 1 if is_tensor(tables) else thread_count(None)
     proba = in_blocks(coupled, tables.shape[0], table_rows(n_classes, r), threads)
     return xp.reshape(proba, r.shape[:-1])
 

@@ -5,6 +5,7 @@ or log-odds favours ``b``, as in scikit-learn.
 """
 
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
@@ -47,7 +48,7 @@ def sides(n_classes: int, other: Array) -> Array:
 def identity(n_classes: int, other: Array) -> Array:
     """The K x K mask of the diagonal, on the device of ``other``."""
     classes = like(np.arange(n_classes), other)
-    return classes[:, None] == classes
+    return cast(Array, classes[:, None] == classes)
 
 
 def win_chances(log_odds: Array, n_classes: int) -> Array:

@@ -1,6 +1,6 @@
 """Votes, the rules that break a tie at the top, and cycles."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -65,12 +65,12 @@ def count_votes(margins: Array, n_classes: int) -> Array:
     def counted(rows: slice) -> Array:
         return xp.sum((mirrored(margins[rows] > 0, n_classes) == second) & played, axis=2)
 
-    return in_blocks(counted, margins.shape[0], 8 * table_rows(n_classes, margins))
+    return cast(Array, in_blocks(counted, margins.shape[0], 8 * table_rows(n_classes, margins)))
 
 
 def leaders(votes: Array) -> Array:
     """The mask of the classes with the most votes."""
-    return votes == namespace(votes).max(votes, axis=1, keepdims=True)
+    return cast(Array, votes == namespace(votes).max(votes, axis=1, keepdims=True))
 
 
 def is_tied(top: Array) -> Array:
@@ -92,14 +92,14 @@ def confidence_shares(confidences: Array, n_classes: int) -> Array:
 
 def squeezed(values: Array) -> Array:
     """A rising map onto (-1/3, 1/3), so that adding it to votes cannot change their order."""
-    return values / (3 * (namespace(values).abs(values) + 1))
+    return cast(Array, values / (3 * (namespace(values).abs(values) + 1)))
 
 
 def coupling_shares(top: Array, proba: Array) -> Array:
     """A third of each leader's part of the leaders' coupled probability; 0 for other classes."""
     xp = namespace(proba)
     kept = xp.where(top, proba, 0.0)
-    return kept / (3 * xp.sum(kept, axis=1, keepdims=True))
+    return cast(Array, kept / (3 * xp.sum(kept, axis=1, keepdims=True)))
 
 
 def top_cycle(votes: Array) -> Array:

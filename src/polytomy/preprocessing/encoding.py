@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -185,4 +185,4 @@ def _sparse(read: list[tuple[Column, Any]]) -> Features:
     X = blocks[0] if len(blocks) == 1 else hstack(blocks, format="csr")
     if X.nnz < 2**31:  # some of scikit-learn's estimators take no other
         X.indices, X.indptr = (a.astype(np.int32, copy=False) for a in (X.indices, X.indptr))
-    return X
+    return cast(Features, X)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
+from typing import cast
 
 import numpy as np
 
@@ -106,4 +107,7 @@ def _assembled(found: list[list[Entries | None]], encoding: Encoding, n_rows: in
     from scipy.sparse import csr_array
 
     starts = np.array([0, *accumulate(lengths)], np.int32)
-    return csr_array((np.array(values, np.float64), np.array(indices, np.int32), starts), shape)
+    return cast(
+        Features,
+        csr_array((np.array(values, np.float64), np.array(indices, np.int32), starts), shape),
+    )

@@ -1,11 +1,12 @@
 """What is measured of each kind of column to find drift, and the warnings of gross shifts."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from polytomy.arrays import Features, Floats, Ints
+from polytomy.arrays import Features, Floats, Ints, Sparse, dense
 from polytomy.histograms import (
     FEATURES_OF_A_BLOCK,
     Histograms,
@@ -48,12 +49,12 @@ def histograms_of(column: Column, cells: pl.Series, values: Features) -> Histogr
     if isinstance(column, CategoryColumn):  # a bin for no level, one for each, and one for the rare
         edges = np.arange(-0.5, len(column.levels))[None]
     elif isinstance(column, DateColumn):  # new rows are expected to be later than training's
-        first = np.nanmin(values, initial=np.inf) - 1
+        first = np.nanmin(dense(values), initial=np.inf) - 1
         edges = np.array([[min(first, column.far_future), column.far_future]])
     elif isinstance(column, VectorColumn):
         features = evenly_spaced(column.width, FEATURES_OF_A_BLOCK)
     elif column.always_sparse:
-        features = commonest_features(values)
+        features = commonest_features(cast(Sparse, values))
     return Histograms.of(measures(column, cells, values, features), edges, features)
 
 
@@ -62,13 +63,17 @@ def measures(column: Column, cells: pl.Series, values: Features, features: Ints 
     if isinstance(column, CategoryColumn):
         flag = column.n_features - 1 if column.flagged else None
         missing = (values == flag) | as_text(cells).is_null().to_numpy()
-        return np.where(missing, np.nan, values)[:, None]
+        return np.where(missing, np.nan, dense(values))[:, None]
     if isinstance(column, TextColumn):
         lengths = as_text(cells).str.len_chars().cast(pl.Float64).to_numpy()
-        return np.column_stack([lengths, values[:, features].toarray() > 0])
+        return np.column_stack([lengths, dense(values[:, features]) > 0])
     if isinstance(column, VectorColumn):
         return np.asarray(values)[:, features]
-    return sparse_measures(values, features) if column.always_sparse else values[:, None]
+    return (
+        sparse_measures(cast(Sparse, values), features)
+        if column.always_sparse
+        else dense(values)[:, None]
+    )
 
 
 def warn_of_gross_shift(

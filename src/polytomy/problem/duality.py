@@ -12,6 +12,7 @@ bound holds however the step was found.
 
 import sys
 from operator import methodcaller
+from typing import cast
 
 import numpy as np
 
@@ -47,18 +48,21 @@ def dual_bound(line: Line, hessian: Hessian) -> Array:
 def duality_gap(point: Point, bound: Array) -> Array:
     """For each problem, the most that ``point`` can lie above the optimum, over its value."""
     value = point.value.clip(1e-300)
-    return ((value - bound).clip(0.0) + value_error(point)).clip(None, value) / value
+    return cast(Array, ((value - bound).clip(0.0) + value_error(point)).clip(None, value) / value)
 
 
 def value_error(point: Point) -> Array:
     """How far rounding in the scores, or in the raw coefficients, may have moved the value."""
     error, weight = _ROUNDING * point.travel, point.problem.total_weight
-    return error * _residual_size(point) + weight * error * error + _VALUE_ROUNDING * point.value
+    return cast(
+        Array,
+        error * _residual_size(point) + weight * error * error + _VALUE_ROUNDING * point.value,
+    )
 
 
 def gradient_error(point: Point) -> Array:
     """How far rounding may have moved each row of a gradient."""
-    return _ROUNDING * point.problem.scale.magnitude * _residual_size(point).max()
+    return cast(Array, _ROUNDING * point.problem.scale.magnitude * _residual_size(point).max())
 
 
 def rounding_floor(point: Point) -> Array:
@@ -84,7 +88,7 @@ def _balancing_shift(is_softmax: bool, sums: Array, coupling: Array | None = Non
     """The Newton step of the intercepts alone, after which each column of residuals sums to 0."""
     (gradient, diagonal), xp = sums, namespace(sums)
     if coupling is None:
-        return -gradient / diagonal.clip(1e-300)
+        return cast(Array, -gradient / diagonal.clip(1e-300))
     # Under softmax only differences matter, so the class of most curvature is held still.
     moved = (xp.arange(diagonal.shape[0], device=sums.device) != xp.argmax(diagonal)) | (
         not is_softmax
@@ -93,4 +97,4 @@ def _balancing_shift(is_softmax: bool, sums: Array, coupling: Array | None = Non
     matrix = coupling * (moved[:, None] & moved) * (1 - identity) + identity * diagonal
     if not xp.isfinite(matrix).all():
         return xp.full_like(gradient, np.inf)
-    return -Cholesky(matrix[None]).solve((gradient * moved)[None])[0]
+    return cast(Array, -Cholesky(matrix[None]).solve((gradient * moved)[None])[0])

@@ -7,7 +7,7 @@ variables, so the methods that take them serve for a dual point too.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -105,7 +105,9 @@ class Softmax(Loss):
 
     def project(self, coef: Array) -> Array:
         """What all classes share moves no probability, so coefficients sum to 0 over them."""
-        return coef - (coef @ namespace(coef).full_like(coef[0], 1 / self.n_columns))[:, None]
+        return cast(
+            Array, coef - (coef @ namespace(coef).full_like(coef[0], 1 / self.n_columns))[:, None]
+        )
 
     def targets(self, codes: Array, weights: Array) -> Targets:
         return Targets(codes[:, None], weights[:, None])
@@ -166,7 +168,7 @@ class Softmax(Loss):
         terms = xp.log((dual / weights).clip(TINY))
         terms *= dual
         terms[own] = weights * _complement_entropy(-dual[own] / weights)
-        return terms.sum()[None, None]
+        return cast(Array, terms.sum()[None, None])
 
     def _weighted_probabilities(self, targets: Targets, R: Array) -> Array:
         xp, own = namespace(R), _own(targets)
@@ -243,7 +245,7 @@ def _own(targets: Targets) -> tuple[Array, Array]:
 
 
 def _row_sums(values: Array) -> Array:
-    return values.sum(1)[:, None]
+    return cast(Array, values.sum(1)[:, None])
 
 
 def _variances(R: Array, weights: Array) -> Array:
@@ -256,7 +258,7 @@ def _variances(R: Array, weights: Array) -> Array:
 def _complement_entropy(p: Array) -> Array:
     """``(1 - p) * log(1 - p)``."""
     p = p.clip(None, 1 - 2.0**-53)
-    return (1 - p) * namespace(p).log1p(-p)
+    return cast(Array, (1 - p) * namespace(p).log1p(-p))
 
 
 def rounded(values: Array, dtype: DType) -> Array:

@@ -1,7 +1,7 @@
 """The loss of ordered classes: P(Y <= j) = F(t_j - x'b), for a logistic or a normal F."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -72,7 +72,7 @@ class Ordinal(Loss):
     def project(self, coef: Array) -> Array:
         tied = coef * 0 + coef.sum(1)[:, None] / self.n_columns
         tied[-1] = coef[-1]
-        return tied
+        return cast(Array, tied)
 
     def targets(self, codes: Array, weights: Array) -> Targets:
         """Labels are the signs of the residuals: -1 at a row's upper threshold, 1 at its lower."""
@@ -111,7 +111,7 @@ class Ordinal(Loss):
     def column_curvatures(self, targets: Targets, R: Array) -> Array:
         """The weights move all columns together, so each gets an equal part of that curvature."""
         a, b, probability = _from_residuals(targets, R)
-        return R * 0 + targets.weights * (a + b) * probability / self.n_columns
+        return cast(Array, R * 0 + targets.weights * (a + b) * probability / self.n_columns)
 
     def large_drops(self, targets: Targets, R: Array, U: Array, floor: float) -> Array:
         xp = namespace(R)
@@ -120,7 +120,9 @@ class Ordinal(Loss):
 
     def clip(self, targets: Targets, dual: Array) -> Array:
         dual = targets.labels * (targets.labels * dual).clip(0.0)
-        return dual / (namespace(dual).abs(dual.sum(1))[:, None] / targets.weights).clip(1.0)
+        return cast(
+            Array, dual / (namespace(dual).abs(dual.sum(1))[:, None] / targets.weights).clip(1.0)
+        )
 
     def conjugate(self, targets: Targets, dual: Array) -> Array:
         """``b * lower - a * upper + log P``, at the scores whose residuals these would be."""

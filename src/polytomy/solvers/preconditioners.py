@@ -5,7 +5,7 @@ it may undervalue the decrease that a residual stands for.
 """
 
 from operator import methodcaller
-from typing import Protocol
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -60,7 +60,7 @@ class Diagonal:
         step += residual
         step *= self._inverse
         step[-1] -= namespace(step).einsum("jk,jk->k", self._means, step)
-        return step
+        return cast(Array, step)
 
 
 class BlockDiagonal:

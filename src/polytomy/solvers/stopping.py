@@ -8,6 +8,7 @@ that matters.
 """
 
 from operator import methodcaller
+from typing import cast
 
 from polytomy.arrays import Array, namespace
 from polytomy.problem.duality import dual_bound, duality_gap, rounding_floor
@@ -33,7 +34,7 @@ def last_decrease(value: Array, previous: Array | None, tol: float) -> Array:
     allowed = tol * value
     if previous is None:
         return _FIRST_DECREASE * allowed
-    return allowed * ((previous / allowed / 3) ** 0.5).clip(1.0, _LAST_DECREASE)
+    return cast(Array, allowed * ((previous / allowed / 3) ** 0.5).clip(1.0, _LAST_DECREASE))
 
 
 def aim_without_proof(tol: float) -> float:
@@ -67,13 +68,13 @@ class StoppingRule:
 
         def is_solved(residual: Array, norm: Array) -> Array:
             if not self._can_prove(point):
-                return system.safety_factor * norm <= 0.5 * self._aim * value
+                return cast(Array, system.safety_factor * norm <= 0.5 * self._aim * value)
             # No direction has less curvature than the penalty gives it.
             allowed = 2 * RESIDUAL_SHARE * self._tol * value
             if (norm > allowed).all():
-                return norm <= allowed
+                return cast(Array, norm <= allowed)
             residual = self._xp.astype(residual, self._xp.float64)
-            return system.inner(residual, residual * self._inverses) <= allowed
+            return cast(Array, system.inner(residual, residual * self._inverses) <= allowed)
 
         return LastStep(last_decrease(value, self._decrease, self._tol), is_solved)
 

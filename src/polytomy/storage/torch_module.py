@@ -65,18 +65,18 @@ class Classifier(nn.Module):
 
     def predict(self, X: Tensor) -> Tensor:
         """Each row's place in ``classes``: of least expected cost, or else the likeliest."""
-        return self._by_row(X, lambda logs: self._rule.choose(logs.exp()))
+        return self._by_row(X, lambda logs: _on_tensors(self._rule.choose)(logs.exp()))
 
     def abstains(self, X: Tensor) -> Tensor:
         """Whether no class of a row reaches ``min_confidence``. Without one, never."""
-        return self._by_row(X, lambda logs: self._rule.abstains(logs.exp()))
+        return self._by_row(X, lambda logs: _on_tensors(self._rule.abstains)(logs.exp()))
 
     def predict_set(self, X: Tensor) -> Tensor:
         """Whether each of ``classes`` is in each row's prediction set, of shape (..., K)."""
         if self._sets is None:
             raise InputError("This model gives no sets. Export a ConformalClassifier.")
         rule, thresholds = self._sets
-        return self._by_row(X, lambda logs: rule.sets(logs, thresholds))
+        return self._by_row(X, lambda logs: _on_tensors(rule.sets)(logs, thresholds))
 
     def _by_row(self, X: Tensor, answer: Callable[[Tensor], Tensor]) -> Tensor:
         with torch.no_grad():
@@ -242,9 +242,9 @@ class _OneVsOne(nn.Module):
         if len(self.totals) == 2:
             return _widened(_binary(log_odds), self.present)
         limit = MAX_LOG_ODDS if X.dtype == torch.float64 else _MAX_FLOAT32_LOG_ODDS
-        r = win_chances(log_odds.clamp(-limit, limit), len(self.totals))
+        r = _on_tensors(win_chances)(log_odds.clamp(-limit, limit), len(self.totals))
         if self.coupling == "wu-lin-weng":
-            log_proba = (wu_lin_weng(r)[0] + precision_of(r).floor).log()
+            log_proba = (_on_tensors(wu_lin_weng)(r)[0] + _on_tensors(precision_of)(r).floor).log()
         else:
             totals = self.totals.to(X.dtype)
             log_proba = _hastie_tibshirani(r, totals[:, None] + totals)
@@ -256,9 +256,9 @@ def _hastie_tibshirani(r: Tensor, counts: Tensor) -> Tensor:
 
     By the implicit function theorem it is the gradient of one Newton step from the optimum.
     """
-    small = precision_of(r)
+    small = _on_tensors(precision_of)(r)
     with torch.no_grad():
-        log_p = (hastie_tibshirani(r.detach(), counts) + small.floor).log()
+        log_p = (_on_tensors(hastie_tibshirani)(r.detach(), counts) + small.floor).log()
         chances = (log_p[:, :, None] - log_p[:, None, :]).sigmoid()
         games = counts / counts.max() * (r + r.mT)
         curvature = games * chances * chances.mT
@@ -283,7 +283,7 @@ class _Calibrated(nn.Module):
     def forward(self, X: Tensor) -> Tensor:
         evidence = self.base(X)
         calibrator = self.calibrator if X.dtype == torch.float64 else self.calibrator_float32
-        logits: Tensor = calibrator.logits(evidence, "log_proba")
+        logits: Tensor = _on_tensors(calibrator.logits)(evidence, "log_proba")
         return logits.masked_fill(evidence.isneginf(), -torch.inf).log_softmax(dim=1)
 
 
@@ -294,3 +294,8 @@ def _in_float32(calibrator: Temperature | Sigmoids | Isotonic) -> Temperature | 
         if isinstance(values, np.ndarray) and values.dtype.kind == "f"
     }
     return replace(calibrator, **narrowed)
+
+
+def _on_tensors(function: Callable[..., object]) -> Callable[..., Any]:
+    """Array code is annotated as for NumPy, and gives tensors for tensors."""
+    return function

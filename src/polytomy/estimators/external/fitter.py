@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import combinations
 from time import perf_counter
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from sklearn.base import clone
@@ -58,7 +58,8 @@ class ExternalFitter:
         labels = [1] if data.n_classes == 2 else range(data.n_classes)
         rows = np.arange(len(data.codes))
         problems = ((rows, (data.codes == label).astype(np.int64)) for label in labels)
-        return Fit(ExternalRest(self._fit_all(problems, len(labels), data, settings)), None)
+        model = ExternalRest(self._fit_all(problems, len(labels), data, settings))
+        return Fit(cast(Model, model), None)  # but for Rows in place of Features
 
     def _fit_all(
         self, problems: Iterable[_Problem], count: int, data: TrainingSet, settings: Settings
@@ -70,7 +71,7 @@ class ExternalFitter:
 
         def jobs() -> Iterator[tuple[Any, ...]]:
             for rows, labels in problems:
-                positions = data.X[rows]
+                positions = cast(Ints, data.X)[rows]
                 if kernel:
                     columns.append(positions)
                 keywords: dict[str, Any] = dict.fromkeys(names, data.weights[rows])

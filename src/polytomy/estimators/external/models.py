@@ -104,13 +104,13 @@ class ExternalPairs(PairMargins):
     def block_rows(self) -> int:
         return max(1, (1 << 23) // len(self.clones.estimators))  # each call has a large fixed cost
 
-    def margins(self, X: Rows) -> Floats:
+    def margins(self, X: Rows) -> Floats:  # type: ignore[override]
         return self.clones.answers(_margin, X)
 
-    def against(self, X: Rows, member: int) -> Floats:
+    def against(self, X: Rows, member: int) -> Floats:  # type: ignore[override]
         return self.clones.answers(_margin, X, pairs_of(member, self.n_classes).tolist())
 
-    def log_odds(self, X: Rows, margins: Floats | None) -> Floats:
+    def log_odds(self, X: Rows, margins: Floats | None) -> Floats:  # type: ignore[override]
         if margins is not None and not has_probabilities(self.clones.estimators[0]):
             return margins
         return self.clones.answers(_log_odds, X)

@@ -1,6 +1,7 @@
 """Where to look for C, from the scales of the columns."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
@@ -71,7 +72,7 @@ def _column_statistics(data: TrainingSet, centred: bool) -> tuple[Floats, Floats
         values = values.double() if is_tensor(values) else values
         return to_numpy(values.T @ like(weights, values))
 
-    filled = summed(X != 0, shares)
+    filled = summed(cast(Features, X != 0), shares)
     means = summed(X, shares) if centred else np.zeros(X.shape[1])
     with np.errstate(all="ignore"):
         if is_sparse(X):

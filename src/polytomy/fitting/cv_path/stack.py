@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from polytomy.arrays import Floats, Ints
+from polytomy.arrays import Floats, Ints, dense
 from polytomy.fitting.base import Settings
 from polytomy.fitting.cv_path.trials import Fold
 from polytomy.fitting.linear import LinearProblem, build_problem
@@ -43,7 +43,7 @@ class Stack:
         data = self._data
         if (linear := build_problem(data, settings, self._link, compiled=True)) is not self._linear:
             self._linear, joint = linear, isinstance(linear.loss, Softmax)
-            self._rows = StackedFolds(data.X, linear.scale, data.codes, self._weights, joint)
+            self._rows = StackedFolds(dense(data.X), linear.scale, data.codes, self._weights, joint)
         if starts[0] is None:  # all begin at a rough fit of all rows
             rough = replace(settings, C=settings.C * self._share, tol=_START_TOL)
             starts = [linear.solve(rough, None).model] * len(starts)

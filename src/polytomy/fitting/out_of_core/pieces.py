@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from polytomy.arrays import is_sparse, stored_values
+from polytomy.arrays import dense, is_sparse, stored_values
 from polytomy.fitting.base import TrainingSet
 from polytomy.threads import spans
 
@@ -39,6 +39,6 @@ def joined(blocks: Sequence[TrainingSet]) -> TrainingSet:
 
         X = vstack([csr_array(part) for part in parts], format="csr")
     else:
-        X = np.concatenate(parts)
+        X = np.concatenate([dense(part) for part in parts])
     codes = np.concatenate([block.codes for block in blocks])
     return TrainingSet(X, codes, np.concatenate([b.weights for b in blocks]), blocks[0].n_classes)

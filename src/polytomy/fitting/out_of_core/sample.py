@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from polytomy.arrays import Bools, Features, Floats, Ints, is_sparse, sigmoid, softmax
+from polytomy.arrays import Bools, Features, Floats, Ints, is_sparse, sigmoid, softmax, with_values
 from polytomy.design.scale import Scale
 from polytomy.fitting.base import TrainingSet
 from polytomy.fitting.out_of_core.pieces import joined, slices
@@ -41,7 +41,7 @@ class _Lengths:
         else:
             of_zero = np.where(self.full, 0.0, centre * factor) ** 2
             entries = ((X.data - centre[X.indices]) * factor[X.indices]) ** 2 - of_zero[X.indices]
-            stored = type(X)((entries, X.indices, X.indptr), X.shape) @ np.ones(len(centre))
+            stored = with_values(X, entries) @ np.ones(len(centre))
             lengths = np.maximum(stored + of_zero.sum(), 0.0)
         return lengths + float(self.scale.factor[-1]) ** 2
 

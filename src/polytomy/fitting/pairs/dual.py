@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import Floats, Ints, is_sparse, sigmoid
+from polytomy.arrays import Features, Floats, Ints, is_sparse, sigmoid
 from polytomy.fitting.pairs import layout
 from polytomy.fitting.pairs.batches import INTERCEPT, REST, Pairs
 from polytomy.kernels.layout import zeros
@@ -27,12 +27,13 @@ def fit_dual(pairs: Pairs, start: PairSpan | None) -> PairSpan:
     dual = np.zeros(shape)
     if start is not None and warm:
         dual[:], pairs.results[:, INTERCEPT] = start.dual_coef, start.intercept
+    rows: Features
     if is_sparse(pairs.data.X):
         rows, center = layout.sorted_sparse(pairs), None
     else:
         center = layout.center_of(pairs)
         rows = pairs.data.X[pairs.order].astype(np.float64, copy=False)
-        rows -= center
+        np.subtract(rows, center, out=rows)
     _solve(pairs, rows, dual, warm)
     return PairSpan(rows, pairs.starts, dual, pairs.results[:, INTERCEPT].copy(), center)
 

@@ -1,8 +1,10 @@
 """A training set in the form that the kernels for pairs read."""
 
+from typing import cast
+
 import numpy as np
 
-from polytomy.arrays import Floats, Sparse
+from polytomy.arrays import Array, Floats, Sparse, with_values
 from polytomy.design.scale import typical_row
 from polytomy.fitting.pairs.batches import Pairs
 from polytomy.kernels.layout import aligned, read_only, whole_vectors, zeros
@@ -45,7 +47,7 @@ def padded_length(count: int, dtype: type) -> int:
 
 def dense_rows(pairs: Pairs, center: Floats, dtype: type) -> tuple[Floats, Floats]:
     """The rows sorted, centred and padded, and the mean square of each column."""
-    X, order = read_only(pairs.data.X), pairs.order
+    X, order = read_only(cast(Array, pairs.data.X)), pairs.order
     out = aligned((len(X), padded_length(X.shape[1], dtype)), dtype)
 
     def copy(span: tuple[int, int]) -> Floats:
@@ -67,14 +69,14 @@ def dense_norms(pairs: Pairs, X: Floats, scales: Floats) -> Floats:
 
 
 def sorted_sparse(pairs: Pairs) -> Sparse:
-    X = pairs.data.X[pairs.order]
+    X = cast(Sparse, pairs.data.X)[pairs.order]
     X.sum_duplicates()
     return X
 
 
 def sparse_triple(X: Sparse, dtype: type) -> rows.Csr:
     with np.errstate(over="ignore"):  # an infinite value makes the kernel give up
-        values = X.data.astype(dtype, copy=False)
+        values: Floats = X.data.astype(dtype, copy=False)
     return values, X.indices.astype(np.uint32), X.indptr.astype(np.uint64)
 
 
@@ -82,7 +84,7 @@ def packed_triple(X: Sparse, dtype: type) -> tuple[rows.Csr, int]:
     """The columns in use, and their count. The commonest come first, and so stay in cache."""
     uses = np.bincount(X.indices, minlength=X.shape[1])
     used = np.flatnonzero(uses)
-    places = np.zeros(X.shape[1], np.uint16 if len(used) <= 2**16 else np.uint32)
+    places: Array = np.zeros(X.shape[1], np.uint16 if len(used) <= 2**16 else np.uint32)
     places[used[np.argsort(-uses[used], kind="stable")]] = np.arange(len(used))
     values, _, starts = sparse_triple(X, dtype)
     return (values, places[X.indices], starts), len(used)
@@ -90,7 +92,7 @@ def packed_triple(X: Sparse, dtype: type) -> tuple[rows.Csr, int]:
 
 def sparse_squares(X: Sparse) -> Sparse:
     with np.errstate(over="ignore"):
-        return type(X)((np.square(X.data, dtype=np.float64), X.indices, X.indptr), shape=X.shape)
+        return with_values(X, np.square(X.data, dtype=np.float64))
 
 
 def terms_for(pairs: Pairs) -> Floats:

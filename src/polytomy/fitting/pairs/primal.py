@@ -40,7 +40,8 @@ def _rows(pairs: Pairs, weights: Floats, dtype: type) -> tuple[descent.Rows, Flo
     if is_sparse(pairs.data.X):
         X = layout.sorted_sparse(pairs)
         matrix, squared = layout.sparse_triple(X, dtype), layout.sparse_squares(X)
-        center, squares, cost = np.zeros(p), squared.T @ np.ones(n) / n, 35 + 5 * X.nnz / n
+        center: Floats = np.zeros(p)
+        squares, cost = squared.T @ np.ones(n) / n, 35 + 5 * X.nnz / n
         norms = squared @ _inverse(squares)
     else:
         center, cost = layout.center_of(pairs), 30 + p * np.dtype(dtype).itemsize / 10
