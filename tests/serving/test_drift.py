@@ -45,6 +45,13 @@ def test_the_column_that_moved_is_named(model, patients, shift):
     assert f"1 column moved: {found.flagged[0]!r}" in str(found)
 
 
+def test_a_cell_that_cannot_be_read_is_named(model, patients):
+    records = patients(30, 1)[0].to_dicts()
+    records[4]["marker"] = "ask lab"
+    with pytest.warns(pt.DataWarning, match="'ask lab' .*row 5"):
+        pt.drift(model, records)
+
+
 def test_later_dates_are_expected(model, patients):
     later = patients(400, 1)[0].with_columns(pl.col("seen").dt.offset_by("2y"))
     assert not pt.drift(model, later).flagged

@@ -69,9 +69,10 @@ class CellWarnings:
     def note(self, sentence: str) -> None:
         self._sentences[sentence] = None
 
-    def messages(self) -> list[str]:
-        """One for each column and problem."""
+    def messages(self, *, guesses_only: bool = False) -> list[str]:
+        """One for each column and problem; or for each that has a remedy, as a guess does."""
         return list(self._sentences) + [
             f"Column {quote(column)} has {what}: {finding}. {remedy}".rstrip()
             for (column, what, remedy), finding in self._findings.items()
+            if remedy or not guesses_only
         ]

@@ -6,6 +6,7 @@ Bonferroni's correction for all the events of all the columns.
 """
 
 import datetime
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
 from typing import Any, NamedTuple
@@ -13,13 +14,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.errors import InputError
+from polytomy.errors import DataWarning, InputError
 from polytomy.histograms import Histograms, spelled_edge
 from polytomy.io.names import counted, listing, quote
 from polytomy.io.table import Table
 from polytomy.models.base import Fitted
 from polytomy.models.reference import Reference, count_predictions
 from polytomy.preprocessing.category_column import CategoryColumn
+from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Column
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.plain import matrix_encoding, plain_encoding
@@ -142,15 +144,18 @@ def measure_drift(fitted: Fitted, encoding: Encoding, tables: Iterable[Table]) -
     counts = [np.zeros(each.counts.shape if each else 0, np.int64) for each in watched]
     predicted = np.zeros(len(fitted.classes), np.int64)
     step = max(1, _PIECE_VALUES // sum(column.n_stored for column in encoding.used))
+    log = CellWarnings()
     for table in tables:
         for start in range(0, table.n_rows, step):
             piece = table.take(np.arange(start, min(start + step, table.n_rows)))
-            read = encoding.read_cells(piece)
+            read = encoding.read_cells(piece, log)
             for at, (column, each) in enumerate(zip(encoding.used, watched, strict=True)):
                 if each is not None:
                     counts[at] += each.count(measures(column, *read[at], each.features))
             X = encoding.features([values for _, values in read], piece.n_rows)
             predicted += count_predictions(fitted.model, X)
+    for message in log.messages(guesses_only=True):  # the rest is what the result is about
+        warnings.warn(message, DataWarning, stacklevel=3)
     if not (n_rows := int(predicted.sum())):
         raise InputError("There are no rows to compare with those of training.")
     tests = 1 + sum(each is not None for each in watched)
