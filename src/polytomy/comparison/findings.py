@@ -211,7 +211,7 @@ class Findings:
 def _estimate(score: Estimate | None) -> Cell:
     if score is None:
         return Cell("-")
-    return Cell(f"{score.value:.3f}", f"{score.low:.3f} to {score.high:.3f}")
+    return Cell(f"{score.value:z.3f}", f"{score.low:.3f} to {score.high:.3f}")
 
 
 def _difference(gap: Difference | None) -> Cell:
