@@ -87,6 +87,15 @@ def test_a_slight_shift_in_many_rows_is_no_alarm():
     assert not shift.moved
 
 
+@pytest.mark.parametrize("kind", [pt.SoftmaxClassifier, pt.OvOClassifier])
+def test_a_kernel_that_knows_its_rows_by_heart_raises_no_alarm(kind):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(1200, 8)), rng.choice(3, 200, p=[0.6, 0.25, 0.15])
+    found = pt.drift(kind(C=100, kernel="rbf", gamma=2.0).fit(X[:200], y), X[200:])
+    assert abs(found.predictions.now - found.predictions.training) > 0.1
+    assert not found.moved
+
+
 def test_a_joint_shift_shows_in_the_predictions():
     a, b = np.random.default_rng(0).normal(size=(2, 500))
     X = np.column_stack([a, 0.9 * a + 0.44 * b])

@@ -18,7 +18,8 @@ from polytomy.errors import DataWarning, InputError
 from polytomy.histograms import Histograms, spelled_edge
 from polytomy.io.names import counted, listing, quote
 from polytomy.io.table import Table
-from polytomy.models.base import Fitted
+from polytomy.models.base import Fitted, Model
+from polytomy.models.layers import layers
 from polytomy.models.reference import Reference, count_predictions
 from polytomy.preprocessing.category_column import CategoryColumn
 from polytomy.preprocessing.cell_warnings import CellWarnings
@@ -240,9 +241,18 @@ def _level_events(column: CategoryColumn, training: Ints, now: Ints) -> _Events:
     return _Events(of(training), of(now), words.__getitem__, slack, picked)
 
 
+def _flexibility(model: Model) -> float:
+    """How many features it has to learn rows by heart with. Of another library's, assume any."""
+    core = layers(model)[-1]
+    core = getattr(core, "margins", core)
+    if hasattr(core, "clones") or hasattr(core, "estimator"):
+        return np.inf
+    return float(core.kernel.rows.shape[0] if hasattr(core, "kernel") else model.n_features)
+
+
 def _prediction_events(fitted: Fitted, reference: Reference, now: Ints) -> _Events:
     """Predictions for training rows lean to their labels, the more so the more features."""
     shares = reference.predicted / reference.predicted.sum()
-    optimism = np.clip(2 * fitted.model.n_features / reference.n_rows, 0.1, 1.0)
+    optimism = np.clip(2 * _flexibility(fitted.model) / reference.n_rows, 0.1, 1.0)
     slack = optimism * np.sqrt(shares * (1 - shares))
     return _Events(reference.predicted, now, lambda k: f"is {quote(fitted.classes[k])}", slack)
