@@ -10,7 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -30,7 +30,11 @@ OURS = {
 }
 PEER = """from sklearn.linear_model import *; from sklearn.multiclass import *
 import warnings; warnings.simplefilter("ignore"); {}.fit(X, y)"""
-REPEATS, CAP = 3, 3  # a peer is stopped at this many times our time
+CAP = 3  # a peer is stopped at this many times our time
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--repeats", type=int, default=3)
 
 
 def run(options: Namespace) -> Iterator[Table]:
@@ -40,7 +44,7 @@ def run(options: Namespace) -> Iterator[Table]:
         for fit, model in OURS.items() if name != "compare" else ():
             script = f"{load}import polytomy as pt; pt.{model}.fit(X, y)"
             ours, peers = [], {"1": [], "2": []}
-            for _ in range(REPEATS):
+            for _ in range(options.repeats):
                 ours.append(cold(["-c", script]))
                 for threads, times in peers.items():
                     if not (times and times[-1] >= CAP * ours[0]):
