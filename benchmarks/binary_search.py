@@ -139,19 +139,19 @@ def _loosest(
     problems: list[_Problem], solver: dict[str, Any], cap: float, hint: float
 ) -> dict[str, Any] | None:
     """``solver`` with the loosest tol at which all arrive, unless that takes ``cap`` in all."""
-    rung, spent = max(0, sum(tol > hint for tol in TOLS) - 4), 0.0
+    index, spent = max(0, sum(tol > hint for tol in TOLS) - 4), 0.0
     for problem in problems:
         while True:
-            if rung >= len(TOLS):
+            if index >= len(TOLS):
                 return None
-            outcome = problem.attempt(solver | {"tol": TOLS[rung]}, cap - spent + 0.05)
+            outcome = problem.attempt(solver | {"tol": TOLS[index]}, cap - spent + 0.05)
             if outcome is None:
                 return None
             if outcome[1] <= ARRIVED:
                 break
-            rung += 2 if outcome[1] > 1e3 * ARRIVED else 1
+            index += 2 if outcome[1] > 1e3 * ARRIVED else 1
         spent = min(cap, spent + outcome[0] / 2)  # halved, as a fork inflates a short fit's time
-    return solver | {"tol": TOLS[rung]}
+    return solver | {"tol": TOLS[index]}
 
 
 def _cpu_seconds(problems: list[_Problem], setting: dict[str, Any]) -> float:

@@ -9,7 +9,8 @@ from sklearn.model_selection import train_test_split
 import polytomy as pt
 from benchmarks import data
 from benchmarks.results import Table, log
-from polytomy.comparison.candidates import TITLES, Candidate
+from polytomy.comparison.candidates import Candidate
+from polytomy.comparison.names import title
 
 CASES = ("glass", "vowel", "waveform", "dna", "satimage", "letter", "shuttle", "covtype20k")
 CASES += ("usps", "dsa", "news20")
@@ -29,8 +30,10 @@ def run(options: Namespace) -> Iterator[Table]:
         result = pt.compare(X, y, test=test, encoder=encoder)
         row = {"set": name, "n x p x K": f"{len(y)} x {X.shape[1]} x {case.n_classes}"}
         row["judged on"] = f"{len(test[1])} rows" if test else "5 folds"
-        row |= {TITLES[key]: _scores(one) for key, one in result.candidates.items()}
-        row["winner"] = TITLES.get(result.winner, f"none; use {TITLES[result.recommended]}")
+        row |= {
+            title(key): _scores(one) for key, one in (result.candidates | result.yardsticks).items()
+        }
+        row["winner"] = title(result.winner or f"none; use {title(result.recommended)}")
         table.add(row)
         log(f"{result.verdict} ({time.process_time() - start:.0f} CPU seconds)")
     yield table

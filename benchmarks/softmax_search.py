@@ -115,24 +115,24 @@ class Search:
         if arrivals := self.arrivals():
             guess = arrivals[0].tol / adapter(arrivals[0].peer).tol_unit(self.case)
         guess *= adapter(peer).tol_unit(self.case)
-        rung = int(np.argmin(np.abs(np.log(np.divide(TOLS, guess)))))
+        index = int(np.argmin(np.abs(np.log(np.divide(TOLS, guess)))))
         loose, tight = -1, len(TOLS)  # the answer lies strictly between these
         lives, has_arrived = 2, False
         if arrivals and self.is_slow():  # one chance, so a lenient one
-            lives, rung = 1, max(rung - 1, 0)
+            lives, index = 1, max(index - 1, 0)
         while tight - loose > 1 and lives:
             trial = self.attempt(
-                peer, solver, TOLS[rung], CAP_SECONDS if has_arrived else self.cap()
+                peer, solver, TOLS[index], CAP_SECONDS if has_arrived else self.cap()
             )
             if trial.objective is None:
-                tight, lives, rung = rung, lives - 1, rung - 2
+                tight, lives, index = index, lives - 1, index - 2
             elif self.arrived(trial):
-                tight, has_arrived, rung = rung, True, rung - 1
+                tight, has_arrived, index = index, True, index - 1
             elif excess(trial.objective, self.optimum) > 1e-3 and trial.seconds > self.cap() / 2:
                 return  # half the time is gone, and three more digits are to find
             else:
-                loose, rung = rung, rung + 1
-            rung = min(max(rung, loose + 1), tight - 1)
+                loose, index = index, index + 1
+            index = min(max(index, loose + 1), tight - 1)
 
 
 def contestants(case: data.Case) -> list[tuple[str, str]]:

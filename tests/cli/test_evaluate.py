@@ -8,7 +8,7 @@ import polytomy as pt
 from polytomy.cli import scoring
 from polytomy.evaluation.columns import ColumnFacts
 from polytomy.evaluation.results import Evaluation
-from polytomy.evaluation.tally import Scored, Tally
+from polytomy.evaluation.sums import RowSums, Scored
 from polytomy.models.metrics import calibration_error
 
 
@@ -52,10 +52,10 @@ def test_the_text_has_the_figures_and_the_matrix(polytomy, iris_model, iris):
 
 
 def test_many_classes_get_their_commonest_confusions():
-    tally = Tally(np.array([f"c{k}" for k in range(40)]))
+    sums = RowSums(np.array([f"c{k}" for k in range(40)]))
     codes, predicted = np.r_[:40, 3, 8], np.r_[:40, 7, 1]
-    tally.add(Scored(predicted), codes, np.r_[np.full(40, 9.0), 2, 5])
-    last = [line.split() for line in str(Evaluation(tally, ColumnFacts())).splitlines()[-2:]]
+    sums.add(Scored(predicted), codes, np.r_[np.full(40, 9.0), 2, 5])
+    last = [line.split() for line in str(Evaluation(sums, ColumnFacts())).splitlines()[-2:]]
     assert last == [["c8", "as", "c1", "5"], ["c3", "as", "c7", "2"]]
 
 

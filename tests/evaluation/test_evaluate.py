@@ -16,7 +16,7 @@ from sklearn.svm import LinearSVC
 import polytomy as pt
 from polytomy.evaluation import auc, evaluate
 from polytomy.evaluation.confusion import Confusion
-from polytomy.evaluation.tally import Scored, Tally
+from polytomy.evaluation.sums import RowSums, Scored
 
 
 def draw(rng, n, K=4):
@@ -117,9 +117,9 @@ def test_the_interval_of_accuracy_is_wilsons(rows):
 
 
 def scores_of(codes, proba, weights):
-    tally = Tally(np.arange(proba.shape[1]))
-    tally.add(Scored(proba.argmax(axis=1), proba, proba), codes, weights)
-    return tally.scores()
+    sums = RowSums(np.arange(proba.shape[1]))
+    sums.add(Scored(proba.argmax(axis=1), proba, proba), codes, weights)
+    return sums.scores()
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -10,7 +10,7 @@ from polytomy.cli.scoring import Scorer
 from polytomy.errors import InputError
 from polytomy.evaluation.columns import ColumnFacts, FeatureSample
 from polytomy.evaluation.results import Evaluation
-from polytomy.evaluation.tally import Scored, Tally
+from polytomy.evaluation.sums import RowSums, Scored
 from polytomy.io.names import counted, find_column
 from polytomy.io.table import Table
 from polytomy.models.decision import decision_rule
@@ -18,25 +18,25 @@ from polytomy.preprocessing.target import split_target
 
 
 class Outcomes:
-    """Feeds a `Tally` from tables."""
+    """Feeds a `RowSums` from tables."""
 
     def __init__(
         self, scorer: Scorer, target: str | None, weight: str | None, *, for_page: bool
     ) -> None:
         self._scorer, self._target, self._weight = scorer, target, weight
         self._rule = decision_rule(scorer.model)
-        self._tally = Tally(scorer.classes, self._rule.costs)
+        self._sums = RowSums(scorer.classes, self._rule.costs)
         self._sample = FeatureSample() if for_page else None
 
     def add(self, table: Table) -> None:
         """Score the labelled rows of ``table``."""
-        scorer, tally = self._scorer, self._tally
+        scorer, sums = self._scorer, self._sums
         self._check_target(table)
         labelled = split_target(
             table, self._target, self._weight, training=False, classes=scorer.classes
         )
-        tally.n_unlabelled += labelled.n_unlabelled
-        codes = tally.codes(labelled.y)
+        sums.n_unlabelled += labelled.n_unlabelled
+        codes = sums.codes(labelled.y)
         weights = np.ones(len(codes)) if labelled.weights is None else labelled.weights
         for rows, X in scorer.blocks(labelled.table):
             if not X.shape[0]:
@@ -49,7 +49,7 @@ class Outcomes:
                 else self._rule.abstains(proba)
             )
             scored = Scored(decision.predicted, decision.ranking, proba, scorer.sets(X), abstains)
-            tally.add(scored, codes[rows], weights[rows])
+            sums.add(scored, codes[rows], weights[rows])
             if self._sample is not None:
                 self._sample.add(X[np.flatnonzero(weights[rows])])
 
@@ -59,9 +59,9 @@ class Outcomes:
         columns = ColumnFacts(encoding.summary() if encoding else ())
         if self._sample is not None:
             columns = ColumnFacts(columns.summary, self._scorer.explain, self._sample.rows)
-        result = Evaluation(self._tally, columns, cautions)
-        if self._tally.n_unlabelled:
-            notice(f"Left out {counted(self._tally.n_unlabelled, 'row')} with a missing target.")
+        result = Evaluation(self._sums, columns, cautions)
+        if self._sums.n_unlabelled:
+            notice(f"Left out {counted(self._sums.n_unlabelled, 'row')} with a missing target.")
         print_notices(result.cautions, "warning")
         return result
 

@@ -53,7 +53,7 @@ class Decision(NamedTuple):
 
 
 class Scorer:
-    """A model file, and a tally of what it meets in new rows that it did not meet in training."""
+    """A model file, and a count of what it meets in new rows that it did not meet in training."""
 
     def __init__(self, model: Path | SavedModel, cutoff: float | None, device: str | None) -> None:
         check_device(device)

@@ -36,12 +36,12 @@ def accuracy_on_dask(estimator: Any, X: Any, y: Any, sample_weight: Any) -> floa
     from dask.delayed import delayed
 
     shared = delayed(estimator, traverse=False, pure=False)
-    tallies = lined_up(
-        lambda parts: compute(*(delayed(_tally)(shared, *part) for part in parts)),
+    counts = lined_up(
+        lambda parts: compute(*(delayed(_count_right)(shared, *part) for part in parts)),
         X,
         {"y": unmasked(y), "sample_weight": unmasked(sample_weight)},
     )
-    right, total = np.sum(tallies, axis=0)
+    right, total = np.sum(counts, axis=0)
     if not total:
         raise InputError("X has no rows with weight. At least 1 is required.")
     return float(right / total)
@@ -58,7 +58,7 @@ def _in_turn(answer: Callable[[Any], Any], X: Any) -> Any:
     return answers
 
 
-def _tally(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
+def _count_right(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[float, float]:
     weights = np.broadcast_to(1.0 if sample_weight is None else sample_weight, len(y)).astype(float)
     if not weights.any():
         return 0.0, 0.0

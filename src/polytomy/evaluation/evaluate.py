@@ -22,7 +22,7 @@ from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.evaluation.columns import ColumnFacts, sample_of
 from polytomy.evaluation.results import Evaluation
-from polytomy.evaluation.tally import Scored, Tally
+from polytomy.evaluation.sums import RowSums, Scored
 from polytomy.explanation.result import Explanation
 from polytomy.models.decision import DecisionRule, decision_rule
 
@@ -79,13 +79,13 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Evalua
     labels = validation.as_labels(y, n_rows)
     weights = validation.row_weights(sample_weight, n_rows)
 
-    tally = Tally(to_numpy(classifier.classes_), _rule(classifier).costs)
-    codes, size = tally.codes(labels), max(1, _BLOCK_VALUES // len(tally.classes))
+    sums = RowSums(to_numpy(classifier.classes_), _rule(classifier).costs)
+    codes, size = sums.codes(labels), max(1, _BLOCK_VALUES // len(sums.classes))
     for start in range(0, n_rows, size):
         part = slice(start, start + size)
         block = rows if n_rows <= size else rows[part]
-        tally.add(_scored(classifier, block.values, tally), codes[part], weights[part])
-    result = Evaluation(tally, _column_facts([*steps, classifier], X, weights))
+        sums.add(_scored(classifier, block.values, sums), codes[part], weights[part])
+    result = Evaluation(sums, _column_facts([*steps, classifier], X, weights))
     for caution in result.cautions:
         warnings.warn(caution, DataWarning, stacklevel=2)
     return result
@@ -130,9 +130,9 @@ def _sliceable(X: Any) -> Rows:
     return Rows(X) if is_tensor(X) else Rows.of(X, kernel=False)
 
 
-def _scored(classifier: Any, X: Any, tally: Tally) -> Scored:
-    order = np.argsort(tally.classes)
-    predicted = order[np.searchsorted(tally.classes, to_numpy(classifier.predict(X)), sorter=order)]
+def _scored(classifier: Any, X: Any, sums: RowSums) -> Scored:
+    order = np.argsort(sums.classes)
+    predicted = order[np.searchsorted(sums.classes, to_numpy(classifier.predict(X)), sorter=order)]
     ranking = proba = None
     if gives_probabilities(classifier):
         ranking = proba = to_numpy(classifier.predict_proba(X)).astype(np.float64, copy=False)

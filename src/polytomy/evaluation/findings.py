@@ -1,4 +1,4 @@
-"""A finished tally as figures, words and tables, for the terminal, notebook and page alike."""
+"""A finished sums as figures, words and tables, for the terminal, notebook and page alike."""
 
 from functools import cached_property
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 from polytomy.arrays import Array, Floats
 from polytomy.evaluation import verdict
 from polytomy.evaluation.cautions import never_predicted
-from polytomy.evaluation.tally import TOP, Tally
+from polytomy.evaluation.sums import TOP, RowSums
 from polytomy.io.names import counted, listing
 from polytomy.models.metrics import METRICS
 from polytomy.report.html import render
@@ -42,24 +42,24 @@ TextTable = tuple[list[str], list[list[Any]]]
 class Findings:
     """All that there is to show."""
 
-    def __init__(self, tally: Tally) -> None:
-        tally.check()
-        self.tally, self.classes = tally, tally.classes.tolist()
-        self.confusion, found = tally.confusion(), tally.scores()
+    def __init__(self, sums: RowSums) -> None:
+        sums.check()
+        self.sums, self.classes = sums, sums.classes.tolist()
+        self.confusion, found = sums.confusion(), sums.scores()
         self.scores = {name: found[name] for name in TITLES if name in found}
         self.guess = int(self.confusion.support[:-1].argmax())
         self.recalls = self.confusion.recalls()[:-1]
         self.headline, self.beats_guessing = (
             verdict.headline(self.confusion, self.guess, self.classes[self.guess])
-            if tally.costs is None
-            else verdict.cost_headline(self.confusion, tally.costs, self.classes)
+            if sums.costs is None
+            else verdict.cost_headline(self.confusion, sums.costs, self.classes)
         )
         self.cautions = self._cautions()
 
     @cached_property
     def baseline(self) -> dict[str, float]:
         """The scores of a model that knows only how common each class is in these rows."""
-        shares, costs = self.confusion.support, self.tally.costs
+        shares, costs = self.confusion.support, self.sums.costs
         found = {name: e.value for name, e in self.confusion.always(self.guess).scores().items()}
         found |= {f"top_{k}_accuracy": np.sort(shares[:-1])[-k:].sum() for k in TOP}
         seen = shares[shares > 0]
@@ -71,9 +71,9 @@ class Findings:
 
     @cached_property
     def reasons(self) -> list[str]:
-        accuracy, bins = self.scores["accuracy"], self.tally.reliability()
+        accuracy, bins = self.scores["accuracy"], self.sums.reliability()
         span = f"between {accuracy.low:.1%} and {accuracy.high:.1%}"
-        rows = counted(self.tally.n_rows, "row")
+        rows = counted(self.sums.n_rows, "row")
         sure = f"On {rows}, chance leaves its true accuracy {span}."
         return [
             " ".join([sure, *verdict.on_classes(self.recalls, self.classes)]),
@@ -88,16 +88,16 @@ class Findings:
     @cached_property
     def matrix(self) -> Array:
         """The confusion matrix, in whole numbers if the weights are."""
-        matrix = self.tally.matrix
+        matrix = self.sums.matrix
         whole = (matrix % 1 == 0).all() and matrix.sum() < 2**53
         return matrix.astype(np.int64) if whole else matrix
 
     def method(self) -> str:
-        tally = self.tally
-        sampled = "auc" in self.scores and tally.auc_rows < int(tally.class_rows.sum())
+        sums = self.sums
+        sampled = "auc" in self.scores and sums.auc_rows < int(sums.class_rows.sum())
         return (
             "Intervals are 95%, over these rows. The baseline knows only how common each class is "
-            "in them." + f" AUC is from a sample of {tally.auc_rows:,} rows." * sampled
+            "in them." + f" AUC is from a sample of {sums.auc_rows:,} rows." * sampled
         )
 
     def per_class(self) -> list[dict[str, Any]]:
@@ -120,7 +120,7 @@ class Findings:
     def steady_abstention(self) -> list[dict[str, float]]:
         """Without the thresholds that leave too few rows to have an accuracy worth showing."""
         least = min(_FEWEST_ANSWERED / self.confusion.rows, 0.5)
-        return [point for point in self.tally.abstention() if point["answered"] >= least]
+        return [point for point in self.sums.abstention() if point["answered"] >= least]
 
     def abstention_table(self) -> TextTable:
         """Accuracy against the share answered, at round thresholds that differ in effect."""
@@ -151,7 +151,7 @@ class Findings:
             [TITLES[name], *map(_figure, (e.value, self.baseline.get(name))), _span(e.low, e.high)]
             for name, e in self.scores.items()
         ]
-        overall.insert(0, ["Rows", f"{self.tally.n_rows:,}", "", ""])
+        overall.insert(0, ["Rows", f"{self.sums.n_rows:,}", "", ""])
         by_class = [
             [
                 c["class"],
@@ -170,16 +170,16 @@ class Findings:
         ]
 
     def _cautions(self) -> list[str]:
-        tally, cautions = self.tally, []
-        if tally.n_unknown:
+        sums, cautions = self.sums, []
+        if sums.n_unknown:
             cautions.append(
-                f"The model has no class {tally.unknown_labels()} "
-                f"({counted(tally.n_unknown, 'row')}). Such a row counts as wrong, and with "
+                f"The model has no class {sums.unknown_labels()} "
+                f"({counted(sums.n_unknown, 'row')}). Such a row counts as wrong, and with "
                 "probability 0."
             )
         missed = [k for k in self.confusion.never_predicted() if k < len(self.classes)]
         cautions += never_predicted([self.classes[k] for k in missed])
-        if lone := tally.classes[tally.class_rows[:-1] == 1].tolist():
+        if lone := sums.classes[sums.class_rows[:-1] == 1].tolist():
             cautions.append(
                 f"There is only one row of {listing(lone)} to judge by, which makes balanced "
                 "accuracy, macro F1 and AUC very uncertain. Evaluate on more rows."

@@ -41,8 +41,8 @@ def chart(found: Findings, kind: str) -> Drawing:
     """One chart."""
     require_choice("kind", kind, ("confusion", "reliability", "abstention"))
     if kind == "confusion":
-        return heatmaps.confusion_chart("", found.tally.matrix[:-1], found.classes)
-    if (bins := found.tally.reliability()) is None:
+        return heatmaps.confusion_chart("", found.sums.matrix[:-1], found.classes)
+    if (bins := found.sums.reliability()) is None:
         raise InputError(f"This model gives no probabilities, so it has no {kind} chart.")
     if kind == "reliability":
         return charts.reliability_chart("Reliability", bins)
@@ -63,7 +63,7 @@ def page(found: Findings, columns: ColumnFacts, title: str | None) -> str:
         titles=TITLES,
         meanings=_MEANINGS,
         charts={kind: chart(found, kind).svg(kind) for kind in kinds},
-        classes=class_sections(found.tally.matrix, found.recalls, found.classes),
+        classes=class_sections(found.sums.matrix, found.recalls, found.classes),
         columns=column_sections(columns),
     )
 

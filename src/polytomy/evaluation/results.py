@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from polytomy.evaluation.columns import ColumnFacts
 from polytomy.evaluation.findings import TITLES, Findings
-from polytomy.evaluation.tally import Tally
+from polytomy.evaluation.sums import RowSums
 from polytomy.storage.atomic import PathLike
 
 if TYPE_CHECKING:
@@ -30,8 +30,8 @@ class Evaluation:
         Rows, or their weight, by true class and predicted class.
     """
 
-    def __init__(self, tally: Tally, columns: ColumnFacts, cautions: Sequence[str] = ()) -> None:
-        found = self._findings = Findings(tally)
+    def __init__(self, sums: RowSums, columns: ColumnFacts, cautions: Sequence[str] = ()) -> None:
+        found = self._findings = Findings(sums)
         found.cautions += cautions
         self._columns, self.cautions = columns, found.cautions
         self.verdict = " ".join([found.headline, *found.reasons])
@@ -40,12 +40,12 @@ class Evaluation:
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as plain Python values. One that this model lacks is None."""
-        found, tally = self._findings, self._findings.tally
+        found, sums = self._findings, self._findings.sums
         return {
             "verdict": self.verdict,
-            "rows": tally.n_rows,
-            "rows_without_target": tally.n_unlabelled,
-            "rows_of_unknown_class": tally.n_unknown,
+            "rows": sums.n_rows,
+            "rows_without_target": sums.n_unlabelled,
+            "rows_of_unknown_class": sums.n_unknown,
             **{name: self.scores[name].value if name in self.scores else None for name in TITLES},
             "intervals": {name: [score.low, score.high] for name, score in self.scores.items()},
             "baseline": {"class": self.classes[found.guess], **self.baseline},
@@ -53,7 +53,7 @@ class Evaluation:
             "classes": self.classes,
             "per_class": found.per_class(),
             "confusion": self.confusion.tolist(),
-            "abstention": tally.abstention() if found.decides else None,
+            "abstention": sums.abstention() if found.decides else None,
             "cautions": list(found.cautions),
         }
 

@@ -100,7 +100,7 @@ class OneVsOneModel:
             margins = self.pair_scores(X)[:, 0]
             return (margins > 0) + voting.squeezed(margins)
         if self.rule == "vote":
-            return self._widen(self._map(self._tally, X), -1 / 3)
+            return self._widen(self._map(self._vote_scores, X), -1 / 3)
         return self._binary_logits(X)[:, 1] if self.n_classes == 2 else self.log_proba(X)
 
     def proba(self, X: Features) -> Array:
@@ -118,7 +118,7 @@ class OneVsOneModel:
         elif shortcut_pays(self.margins, X):
             ranks = self._rank_leaders(X)
         else:
-            ranks = self._map(self._tally, X)
+            ranks = self._map(self._vote_scores, X)
         return namespace(ranks).argmax(self._widen(ranks, -np.inf), axis=1)
 
     def widened(self, present: Bools) -> "OneVsOneModel":
@@ -189,30 +189,30 @@ class OneVsOneModel:
         log_odds = xp.where(xp.abs(log_odds) < 1e-14, 0.0, log_odds)
         return xp.concat([xp.zeros_like(log_odds), log_odds], axis=1)
 
-    def _tally(self, X: Features) -> Array:
+    def _vote_scores(self, X: Features) -> Array:
         K, margins = self.margins.n_classes, self._play(X)
         xp, votes = namespace(margins), voting.count_votes(margins, K)
-        tally = xp.astype(votes, xp.float64)
+        scores = xp.astype(votes, xp.float64)
         if self.ties == "index":
-            return tally
+            return scores
         if self.ties == "confidence":
-            return tally + voting.confidence_shares(self.margins.confidences(margins), K)
+            return scores + voting.confidence_shares(self.margins.confidences(margins), K)
         top = voting.leaders(votes)
         tied = xp.nonzero(voting.is_tied(top))[0]
         if tied.shape[0]:
             rows = X[tied]
             proba = self._couple(self._log_odds(rows, margins[tied]), self._compiles(rows))
-            tally[tied] += voting.coupling_shares(top[tied], proba)
-        return tally
+            scores[tied] += voting.coupling_shares(top[tied], proba)
+        return scores
 
     def _rank_leaders(self, X: Features) -> Floats:
-        """Values with the argmax of ``_tally``. Only a tied row plays all its games."""
+        """Values with the argmax of ``_vote_scores``. Only a tied row plays all its games."""
         top = self._map(lambda X: find_leaders(self.margins, X)[0], X, SHORTCUT_ROWS)
         ranks: Floats = top.astype(np.float64)
         tied = np.flatnonzero(voting.is_tied(top))
         if self.ties != "index" and len(tied):
             step = min(self.margins.block_rows, -(-len(tied) // thread_count(self.n_jobs)))
-            ranks[tied] = self._map(self._tally, X[tied], step)
+            ranks[tied] = self._map(self._vote_scores, X[tied], step)
         return ranks
 
     def _couple(self, log_odds: Array, compiled: bool) -> Array:

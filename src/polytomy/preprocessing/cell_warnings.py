@@ -1,4 +1,4 @@
-"""A tally of the cells that were dropped, reinterpreted or unlike those of training."""
+"""A count of the cells that were dropped, reinterpreted or unlike those of training."""
 
 from collections import Counter
 from dataclasses import dataclass, field

@@ -165,14 +165,14 @@ def _coupled(model: OneVsOneModel, log_odds: Value) -> Value:
 def _voted(model: OneVsOneModel, margins: Value, log_odds: Value) -> Answer:
     K = model.margins.n_classes
     wins = _leads((margins > 0.0).where(1.0, -1.0), K) > 0.0
-    tally = votes = wins.cast().sum(2, keepdims=False)
+    points = votes = wins.cast().sum(2, keepdims=False)
     if model.ties == "confidence":
-        tally = votes + _squeezed(_leads(margins, K).sum(2, keepdims=False))
+        points = votes + _squeezed(_leads(margins, K).sum(2, keepdims=False))
     elif model.ties == "coupling":
         top = votes.equals(votes.max(1))
         kept = top.where(_coupled(model, log_odds), 0.0)
-        tally = votes + (top.cast().sum(1) > 1.0).where(kept / (3.0 * kept.sum(1)), 0.0)
-    ranking = scores = _widened(model, tally, -1 / 3)
+        points = votes + (top.cast().sum(1) > 1.0).where(kept / (3.0 * kept.sum(1)), 0.0)
+    ranking = scores = _widened(model, points, -1 / 3)
     if model.n_classes == 2:
         scores = ((margins > 0.0).cast() + _squeezed(margins)) * [-1.0, 1.0]
     return Answer(ranking, scores, votes=_widened(model, votes, 0.0).cast(INT64))

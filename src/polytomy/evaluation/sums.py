@@ -67,7 +67,7 @@ class _Moments:
         return normal(mean, spread / weight**2, least, most)
 
 
-class Tally:
+class RowSums:
     """How a model has done so far. A label that it lacks is class K, and always wrong."""
 
     def __init__(self, classes: Labels, costs: Floats | None = None) -> None:
