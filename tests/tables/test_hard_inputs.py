@@ -119,10 +119,11 @@ def test_rows_without_a_target_are_counted(fit, customers):
 def test_weights_equal_repeated_rows(polytomy, fit, saved, customers):
     frame = customers.drop("remark", "customer_id")
     counts = np.arange(120) % 4
-    weighted = fit(frame.with_columns(n=counts), "--weight", "n")[1]
-    repeated = fit(frame[np.repeat(np.arange(120), counts)])[1]
+    exactly = "--tol", "1e-12"  # the two fits start from different points
+    weighted = fit(frame.with_columns(n=counts), "--weight", "n", *exactly)[1]
+    repeated = fit(frame[np.repeat(np.arange(120), counts)], *exactly)[1]
     found = [probabilities(polytomy("predict", m, saved(frame))) for m in (weighted, repeated)]
-    np.testing.assert_allclose(*found, atol=1e-6)
+    np.testing.assert_allclose(*found, atol=1e-9)
 
 
 NEW_DATA = {
