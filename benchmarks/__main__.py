@@ -30,6 +30,7 @@ COMMANDS = {
     "kernels": "the main kernels against the limits of the machine",
     "mislabelled": "how many of the labels that compare doubts were swapped at random",
     "mlogit": "the multinomial logit against statsmodels, and the coverage of its intervals",
+    "ologit": "the ordered logit against statsmodels and R, and the coverage of its intervals",
     "ovo": "one-vs-one fits against the best peer",
     "ovo-predict": "one-vs-one prediction against scikit-learn and against softmax",
     "ovo-quality": "one-vs-one's tie rules, disagreement and Platt scaling",
