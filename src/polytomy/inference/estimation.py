@@ -30,10 +30,6 @@ _NEGLIGIBLE = 1e-7
 _NO_VARIANCE = 1e-12
 
 
-class CrossingError(InputError):
-    """Non-parallel slopes raise the likelihood without bound by making a probability negative."""
-
-
 @dataclass(frozen=True, eq=False)
 class Estimates:
     """``theta`` and ``covariance`` are in the orthonormal basis."""
@@ -146,7 +142,7 @@ def _estimate(
     constant = mean[:, None] if np.allclose(Z @ mean, 1, 0, 1e-7) else np.empty((len(mean), 0))
     point, separation = approach(likelihood, _sparsity(family, design, basis, likelihood))
     if separation is not None and _crossing(likelihood, separation.direction).any():
-        raise CrossingError(
+        raise InputError(
             "With a slope for each cut the data is separated, and the cumulative probabilities "
             "cross, so the model has no valid fit. Usually a level lacks one of the classes. Merge "
             f"classes or levels, or take that term out of {option('non_parallel')}."

@@ -8,7 +8,7 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
 from polytomy.inference.cumulative import Cumulative
-from polytomy.inference.estimation import CrossingError, Estimates, refit
+from polytomy.inference.estimation import Estimates, refit
 from polytomy.inference.families import Ordinal, varying_axes
 from polytomy.inference.hypotheses import Hypothesis, Test, check_method, referred, run_test
 from polytomy.inference.likelihood import Likelihood
@@ -47,7 +47,7 @@ def parallel_test(fit: Estimates, names: Sequence[str], method: str) -> tuple[Te
     try:
         wider = replace(family, non_parallel=(*family.non_parallel, *names))
         wide = fit if np.isin(tested, varying).all() else refit(fit, wider)
-    except CrossingError:
+    except InputError:  # the wider model has no valid maximum, or too flat a one
         df = len(np.intersect1d(tested, fit.basis.kept)) * (fit.likelihood.n_classes - 2)
         return referred(fit, method, np.nan, df), False
     hypothesis = Parallel(varying_axes(fit.basis, np.setdiff1d(varying, tested)))
