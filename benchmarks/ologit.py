@@ -66,14 +66,14 @@ def coverage(repeats: int, clustered: bool) -> dict[str, float]:
         below = expit(_THRESHOLDS - (X @ _SLOPES)[:, None])
         rates = -np.diff(below * (1 - below), prepend=0, append=0)
         gap = _SLOPES[1] * (rates[group].mean(axis=0) - rates[~group].mean(axis=0))
-        for name, table, truth in [
+        for name, table, values in [
             ("coefficients", result, [*_SLOPES, *_THRESHOLDS]),
             ("effects", result.effects(), np.outer(_SLOPES, rates.mean(axis=0))),
             ("probabilities", result.probabilities(), np.diff([0, *below.mean(axis=0), 1])),
             ("differences", result.effects("b", by=group).difference("group"), gap),
             ("classical coefficients", classical, [*_SLOPES, *_THRESHOLDS]),
         ]:
-            truth = np.ravel(truth)
+            truth = np.ravel(values)
             hits[name].append((table["lower"] < truth) & (truth < table["upper"]))
         hits["proportional odds kept"].append(result.test_parallel(["a", "b"])["p"] > 0.05)
     return {name: float(np.mean(covered)) for name, covered in hits.items()}

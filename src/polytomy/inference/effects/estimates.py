@@ -68,7 +68,7 @@ class EstimateTable(ResultTable):
         places = [place for row in rows for place in (row, bases[keys[row]])]
         signs, starts = np.tile([1.0, -1.0], len(rows)), np.arange(0, len(places) + 1, 2)
         weights = csr_array((signs, places, starts), (len(rows), len(own)))
-        return self._combined(f"{content.title}: differences by {column}", labels, weights)
+        return self._combined(f"{content.title}, differenced by {column}", labels, weights)
 
     def combine(self, weights: ArrayLike) -> "EstimateTable":
         """Any linear combination of the estimates, with a test that it is 0.
