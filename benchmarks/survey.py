@@ -1,4 +1,4 @@
-"""How often 95% intervals cover under a stratified cluster design.
+"""How often 95% intervals cover under a stratified cluster design, and tests of fit reject.
 
 One population is drawn, and the fit to all of it is the truth. Its strata differ in size, slope and
 level, and the people of one unit share a covariate and part of their noise.
@@ -8,15 +8,18 @@ import warnings
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
 import numpy as np
 import polars as pl
+from scipy.special import logit, ndtr
 
 import polytomy as pt
 from benchmarks.results import Table
 
 _FORMULA, _PEOPLE, _REPEATS = "y ~ a + b", 25, 1000
+_MODELS = ("mlogit", "ologit")
 # Strata, the fewest units in one, the units sampled in each, and the options that differ.
 _DESIGNS: dict[str, tuple[int, int, int, dict[str, str]]] = {
     "15 strata, 2 units each": (15, 100, 2, {}),
@@ -26,11 +29,38 @@ _DESIGNS: dict[str, tuple[int, int, int, dict[str, str]]] = {
 
 
 def run(options: Namespace) -> Iterator[Table]:
-    table = Table(f"Coverage of 95% intervals for coefficients in {_REPEATS:,} samples")
-    for name, design in _DESIGNS.items():
-        for model in options.cases or ("mlogit", "ologit"):
+    cases = options.cases or ("coverage", "fit")
+    if unknown := set(cases) - {"coverage", "fit"}:
+        raise SystemExit(f"No case {min(unknown)!r}. There are: coverage, fit.")
+    if "coverage" in cases:
+        table = Table(f"Coverage of 95% intervals for coefficients in {_REPEATS:,} samples")
+        for (name, design), model in product(_DESIGNS.items(), _MODELS):
             table.add({"design": name, "model": model} | coverage(model, _REPEATS, *design))
-    yield table
+        yield table
+    if "fit" in cases:
+        table = Table(f"How often goodness_of_fit rejects a true model at 5%, in {_REPEATS:,}")
+        for clustered, model in product((False, True), _MODELS):
+            rate = rejections(model, _REPEATS, clustered)
+            table.add({"clustered": clustered, "model": model, "rejected": rate})
+        yield table
+
+
+def rejections(model: str, repeats: int, clustered: bool) -> float:
+    """30 strata of 2 units. A unit's people may share noise, yet each follows the model."""
+    rng, unit, p = np.random.default_rng(0), np.arange(60).repeat(_PEOPLE), []
+    design = {"strata": unit // 2, "cluster": unit} if clustered else {}
+    for _ in range(repeats):
+        (a, b), noise = rng.normal(size=(2, len(unit))), rng.normal(size=(len(unit), 3))
+        if clustered:
+            noise = 0.96 * noise + 0.28 * rng.normal(size=(60, 3))[unit]
+        signal, uniform = 0.5 * a - 0.4 * b, ndtr(noise)
+        if model == "mlogit":
+            y = (np.outer(signal, [0, 1, -1]) - np.log(-np.log(uniform))).argmax(axis=1)
+        else:
+            y = np.digitize(signal + logit(uniform[:, 0]), [-1, 0, 1])
+        fit = getattr(pt, model)(_FORMULA, {"y": y, "a": a, "b": b}, **design)
+        p.append(fit.goodness_of_fit()["p"][0])
+    return float(np.mean(np.array(p) < 0.05))
 
 
 def coverage(
