@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import narwhals as nw
 import numpy as np
+from sklearn.base import clone
 
 from polytomy.arrays import Floats, Ints, Labels
 from polytomy.errors import InputError, option
@@ -135,6 +136,19 @@ def declared_order(y: object) -> list[object] | None:
     series = nw.from_native(y, series_only=True, pass_through=True)
     ordered = isinstance(series, nw.Series) and series.dtype == nw.Enum
     return list(series.dtype.categories) if ordered else None  # type: ignore[attr-defined]
+
+
+def with_declared_order(estimator: Any, y: object) -> Any:
+    """For a caller that hands on ``y`` as a plain array, which declares nothing."""
+    if (order := declared_order(y)) is None:
+        return estimator
+    parts = {f"{name}__": part for name, part in estimator.get_params().items()} | {"": estimator}
+    given = {
+        f"{prefix}order": order
+        for prefix, part in parts.items()
+        if isinstance(part, OrdinalClassifier) and part.order is None
+    }
+    return clone(estimator).set_params(**given) if given else estimator
 
 
 def class_ranks(classes: Labels, order: Sequence[object] | None) -> Ints:

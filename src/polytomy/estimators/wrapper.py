@@ -18,10 +18,11 @@ from polytomy.estimators import validation
 from polytomy.estimators.arguments import check_classifier
 from polytomy.estimators.base import Classifier, Predictor
 from polytomy.estimators.blocks import comes_in_blocks, labelled_blocks, refuse_blocks
-from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold
+from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold, last_step
 from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.held_out_blocks import hold_out
 from polytomy.estimators.meta import MetaPredictor
+from polytomy.estimators.ordinal import with_declared_order
 from polytomy.estimators.splits import make_folds
 from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
@@ -29,6 +30,8 @@ from polytomy.fitting.folds import as_groups, random_generator
 from polytomy.io.names import listing
 from polytomy.models.base import Fitted, Model
 from polytomy.models.calibrated import Source, evidence_of
+from polytomy.models.kernel import kernel_part
+from polytomy.models.layers import layers
 from polytomy.models.reference import Sample
 from polytomy.threads import thread_count
 
@@ -102,8 +105,9 @@ class Wrapper(MetaPredictor):
             fitted = as_fitted(estimator)
             held_out = _answers(fitted, sample, source)
         else:
-            fitted = replace(as_fitted(sample.fit(estimator)), feature_names=names)
-            held_out = self._out_of_fold(_at_chosen_C(estimator, fitted), sample, fitted, source)
+            estimator = with_declared_order(estimator, y)
+            fitted = replace(as_fitted(final := sample.fit(estimator)), feature_names=names)
+            held_out = self._out_of_fold(_as_tuned(estimator, final), sample, fitted, source)
         # A finished summary holds the predictions of the model inside, and not this one's.
         if not isinstance(fitted.reference, Sample):
             fitted = replace(fitted, reference=rows.sample(sample.weights))
@@ -213,16 +217,21 @@ def _codes(labels: Labels, classes: Labels) -> Ints:
     return np.array([places[label] for label in labels.tolist()], dtype=np.intp)
 
 
-def _at_chosen_C(estimator: Any, fitted: Fitted) -> Any:
-    """The folds take the C of the final model, whose habits they are there to imitate."""
-    searched = [
-        name
-        for name, value in estimator.get_params().items()
-        if name.rpartition("__")[2] == "C" and isinstance(value, str) and value == "cv"
-    ]
-    if fitted.C is None or len(searched) != 1:
-        return estimator
-    return clone(estimator).set_params(**{searched[0]: fitted.C})
+def _as_tuned(estimator: Any, final: Any) -> Any:
+    """The folds take the C and gamma of the final model, whose habits they are there to imitate."""
+    last = last_step(final)
+    fitted = as_fitted(last if isinstance(last, Predictor) else final)
+    part = kernel_part(layers(fitted.model)[-1])
+    chosen = {}
+    for argument, found in (("C", fitted.C), ("gamma", part and part.kernel.gamma)):
+        searched = [
+            name
+            for name, value in estimator.get_params().items()
+            if name.rpartition("__")[2] == argument and isinstance(value, str) and value == "cv"
+        ]
+        if found is not None and len(searched) == 1:
+            chosen[searched[0]] = found
+    return clone(estimator).set_params(**chosen) if chosen else estimator
 
 
 def _innermost(estimator: Any) -> Any:
