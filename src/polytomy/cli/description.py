@@ -32,7 +32,7 @@ def describe(saved: SavedModel) -> dict[str, Any]:
         "target": saved.target,
         "classes": fitted.classes.tolist(),
         "n_features": fitted.model.n_features,
-        **_structure(fitted.model),
+        **_structure(fitted.model, fitted.classes.tolist()),
         "C": fitted.C,
         "settings": _settings(saved.classifier),
         "convergence": None if convergence is None else vars(convergence),
@@ -41,7 +41,7 @@ def describe(saved: SavedModel) -> dict[str, Any]:
     }
 
 
-def _structure(model: Any) -> dict[str, Any]:
+def _structure(model: Any, classes: list[Any]) -> dict[str, Any]:
     found: dict[str, Any] = {"strategy": None, "calibrate": None, "coverage": None}
     for layer in layers(model):
         if isinstance(layer, ConformalModel):
@@ -59,7 +59,8 @@ def _structure(model: Any) -> dict[str, Any]:
         elif isinstance(layer, KernelModel):
             found["strategy"] = layer.linear.link
         elif isinstance(layer, OrdinalModel):
-            found |= {"strategy": "ordinal", "ranks": layer.ranks, "thresholds": layer.thresholds}
+            order = [classes[k] for k in layer.ranks.argsort() if layer.ranks[k] >= 0]
+            found |= {"strategy": "ordinal", "order": order, "thresholds": layer.thresholds}
         else:
             found |= {"strategy": "ovo", "rule": layer.rule, "coupling": layer.coupling}
             found |= {"ties": layer.ties, "platt": layer.platt is not None}
@@ -79,7 +80,7 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
     return {
         name: value.name if isinstance(value, Recipe) else value
         for name, value in recipe.params.items()
-        if name not in ("estimator", "verbose", "warm_start")
+        if name not in ("estimator", "order", "verbose", "warm_start")
     }
 
 
@@ -100,6 +101,8 @@ def overview(figures: dict[str, Any]) -> list[tuple[str, str]]:
         ("Features", f"{figures['n_features']:,}"),
         ("Model", _method(figures)),
     ]
+    if "order" in figures:
+        lines.append(("Order", f"lowest first: {listing(figures['order'], 20)}"))
     if "kernel" in figures:
         how, rows = (
             _KERNEL_METHODS[figures["kernel_method"]],

@@ -123,7 +123,7 @@ def _fit_in_memory(
     training = read_training(data, target, reading, columns, method.groups, held.holdout)
     if (method.cv or 0) > len(training.y):
         raise InputError(f"--cv {method.cv} asks for more folds than the {len(training.y):,} rows.")
-    classifier = method.build(training.y)
+    classifier = method.build(training.y, training.declared)
     with waiting("Encoding"):
         encoding = learn_columns(training)
         X = encoding.transform(training.table, keep_float32=True)

@@ -1,5 +1,6 @@
 """``polytomy inspect``."""
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -31,7 +32,7 @@ def inspect(
         print(fit.to_json().rstrip() if as_json else fit)
         return
     figures = describe(saved)
-    figures["strongest_features"] = [] if "kernel" in figures else _strongest(saved, top)
+    figures["strongest_features"] = [] if "kernel" in figures else _strongest(saved, figures, top)
     if as_json:
         print_json(figures)
         return
@@ -44,12 +45,17 @@ def inspect(
         sections.append(format_table(("Setting", "Value"), figures["settings"].items(), "<"))
     if path := figures["path"]:
         sections.append(_path_table(path, figures["C"]))
+    if "order" in figures:
+        sections.append(_threshold_table(figures["order"], figures["thresholds"]))
     sections.append(_strongest_table(figures))
     print("\n\n".join(sections))
 
 
-def _strongest(saved: "SavedModel", top: int) -> list[dict[str, Any]]:
-    """For each class, the features whose weights are furthest from 0."""
+def _strongest(saved: "SavedModel", figures: dict[str, Any], top: int) -> list[dict[str, Any]]:
+    """For each class, the features whose weights are furthest from 0.
+
+    An ordinal model has one vector of slopes, which are the weights of its highest class.
+    """
     import numpy as np
 
     from polytomy.models.directions import class_directions
@@ -58,6 +64,8 @@ def _strongest(saved: "SavedModel", top: int) -> list[dict[str, Any]]:
     names = saved.encoding.feature_names if saved.encoding else saved.fitted.feature_names
     strongest = []
     for label, row in zip(saved.fitted.classes.tolist(), weights, strict=True):
+        if "order" in figures and label != figures["order"][-1]:
+            continue
         order = np.argsort(-np.abs(row), kind="stable")[:top]
         features = [
             {"feature": f"x{j}" if names is None else names[j], "weight": float(row[j])}
@@ -73,6 +81,11 @@ def _cost_table(classes: list[Any], costs: Any) -> str:
         (true, *(f"{cost:g}" for cost in row)) for true, row in zip(classes, costs, strict=True)
     ]
     return format_table(("Cost if true (down), predicted (across)", *classes), rows)
+
+
+def _threshold_table(order: list[Any], thresholds: Any) -> str:
+    rows = [(*pair, f"{cut:.4g}") for pair, cut in zip(pairwise(order), thresholds, strict=True)]
+    return format_table(("Between", "And", "Threshold"), rows, "<<>")
 
 
 def _path_table(path: dict[str, Any], chosen: float) -> str:
@@ -92,7 +105,11 @@ def _strongest_table(figures: dict[str, Any]) -> str:
         cells = [(f["feature"], f"{f['weight']:+.3g}") for f in entry["features"]]
         cells = cells or [("(every weight is 0)", "")]
         rows += [("" if i else entry["class"], *cell) for i, cell in enumerate(cells)]
-    table = format_table(("Class", "Strongest features", "Weight"), rows, "<<>")
+    if "order" in figures:
+        table = format_table(("Strongest features", "Slope"), [row[1:] for row in rows], "<>")
+        table += "\nA positive slope favours the higher classes."
+    else:
+        table = format_table(("Class", "Strongest features", "Weight"), rows, "<<>")
     if figures["strategy"] == "ovo":
         table += "\nA weight is the mean over the class's pairs."
     if not figures["columns"]:

@@ -73,6 +73,7 @@ def scratch_folder(output: Path) -> Path | None:
 def check_method(method: Method) -> None:
     """Refuse, before any file is read, what only a fit in memory can do."""
     for flag, given in (
+        ("--strategy ordinal", method.strategy == "ordinal"),
         ("--platt", method.platt),
         ("--groups", method.groups is not None),
         ("--device", method.device is not None),

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import polytomy
 from polytomy.cli.decisions import Costs, MinConfidence, read_costs
 from polytomy.cli.options import Device, option
+from polytomy.cli.order import Order, class_order
 from polytomy.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,7 +20,12 @@ if TYPE_CHECKING:
 _MODEL, _FOLDS, _PAIRS = "Model", "Cross-validation", "One-vs-one"
 _DOUBT = "Calibration and prediction sets"
 
-STRATEGIES = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "ovo": "OvOClassifier"}
+STRATEGIES = {
+    "softmax": "SoftmaxClassifier",
+    "ovr": "OvRClassifier",
+    "ovo": "OvOClassifier",
+    "ordinal": "OrdinalClassifier",
+}
 Scoring = Literal["log_loss", "brier", "accuracy", "balanced_accuracy"]
 SCORING_HELP = "What C is chosen by: log_loss (the default), brier, accuracy or balanced_accuracy."
 
@@ -39,6 +45,7 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "rank_penalty": (lambda penalty: 0 <= penalty < math.inf, "0 or more"),
     "min_confidence": (lambda least: 0 <= least <= 1, "from 0 to 1"),
 }
+_NOT_ORDINAL = ("kernel", "gamma", "n_landmarks", "l1_ratio")
 _SET_OPTIONS = ("per_class", "set_method", "rank_penalty", "never_empty")
 
 
@@ -47,8 +54,10 @@ class Method:
     """The classifier's arguments, named as in Python. ``None`` leaves Python's default."""
 
     strategy: Annotated[
-        Literal["softmax", "ovr", "ovo"], option(_MODEL, "softmax, ovr or ovo.", metavar="NAME")
+        Literal["softmax", "ovr", "ovo", "ordinal"],
+        option(_MODEL, "softmax, ovr, ovo, or ordinal for ordered classes.", metavar="NAME"),
     ] = "softmax"
+    order: Order = None
     C: Annotated[
         str, option(_MODEL, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
     ] = "cv"
@@ -136,7 +145,12 @@ class Method:
 
     def __post_init__(self) -> None:
         """Refuse, before any file is read, an option that would have no effect."""
+        ordinal, unordered = self.strategy == "ordinal", "--strategy softmax, ovr or ovo"
+        if ordinal and not self.fit_intercept:
+            raise InputError(f"--no-fit-intercept needs {unordered}.")
         for names, applies, needed in (
+            (("order",), ordinal, "--strategy ordinal"),
+            (_NOT_ORDINAL, not ordinal, unordered),
             (("rule", "coupling", "ties", "platt"), self.strategy == "ovo", "--strategy ovo"),
             (("ties",), self.rule == "vote", "--rule vote"),
             (("grouped",), self.strategy == "softmax", "--strategy softmax"),
@@ -185,8 +199,8 @@ class Method:
             raise InputError(f"--C must be a number above 0, inf or cv, got {self.C!r}.")
         return value
 
-    def build(self, y: "Labels") -> Any:
-        """The unfitted classifier. ``y`` holds the labels that --class-weight and --costs name."""
+    def build(self, y: "Labels", declared: Sequence[str] | None = None) -> Any:
+        """The unfitted classifier for the labels ``y``. ``declared`` is their file's order."""
         if self._costs is not None:  # before the fit, and not after it
             import numpy as np
 
@@ -210,6 +224,9 @@ class Method:
             "fit_intercept": self.fit_intercept,
             "verbose": sys.stderr.isatty() and not self.wrapped,
         }
+        if self.strategy == "ordinal":
+            del params["fit_intercept"]
+            params["order"] = class_order(self.order, declared, y)
         if self.kernel == "rbf":
             params["gamma"] = self.gamma or "cv"
             if params["gamma"] not in ("cv", "scale"):

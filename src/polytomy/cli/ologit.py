@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from polytomy.cli import analysis
 from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions
 from polytomy.cli.options import Data, Json, Reading, option
+from polytomy.cli.order import Order, named_classes
 from polytomy.cli.paper import Paper, Tables
 
 if TYPE_CHECKING:
@@ -17,14 +18,7 @@ def ologit(
     data: Data,
     formula: Formula,
     *,
-    order: Annotated[
-        list[str] | None,
-        option(
-            MODEL,
-            "The classes from lowest to highest; else as the file declares, or by number.",
-            metavar="A,B,C",
-        ),
-    ] = None,
+    order: Order = None,
     link: Annotated[
         Literal["logit", "probit"], option(MODEL, "Logistic or normal noise.")
     ] = "logit",
@@ -49,7 +43,7 @@ def ologit(
     from polytomy.inference.ologit import ologit as fit
 
     arguments = model.arguments()
-    classes = analysis.listed(order[0]) if order and len(order) == 1 else order or None
+    classes = named_classes(order)
     fitted = partial(fit, order=classes, link=link, non_parallel=non_parallel or (), **arguments)
 
     def analyse(result: "OLogitResult", table: "Table") -> Tables:

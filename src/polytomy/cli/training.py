@@ -29,6 +29,7 @@ class Training:
     target: str | None
     overrides: "Overrides"
     n_unlabelled: int
+    declared: list[str] | None = None  # the order of the classes, if the file has one
 
 
 def read_training(
@@ -40,6 +41,8 @@ def read_training(
     holdout: "Holdout | None" = None,
 ) -> Training:
     """Read DATA and split off its target, weights and groups, printing the notices."""
+    import polars as pl
+
     from polytomy.cli.holdout import Holdout
     from polytomy.io.names import find_column
     from polytomy.io.reading import read
@@ -63,6 +66,7 @@ def read_training(
         groups = find_column(groups, names)
         group_of_row = labelled.table.frame[groups].rank("dense").fill_null(0).to_numpy()
         overrides = replace(overrides, drop=tuple(dict.fromkeys((*overrides.drop, groups))))
+    levels = table.frame[labelled.target].dtype
     return Training(
         labelled.table,
         labelled.y,
@@ -71,6 +75,7 @@ def read_training(
         labelled.target,
         overrides,
         labelled.n_unlabelled,
+        levels.categories.to_list() if isinstance(levels, pl.Enum) else None,
     )
 
 

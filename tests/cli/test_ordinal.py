@@ -1,0 +1,99 @@
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.pipeline import make_pipeline
+
+import polytomy as pt
+
+WORDS = ["low", "mid, or so", "high"]
+ORDER = ("--order", 'low,"mid, or so",high')
+
+
+def graded(labels=WORDS):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(150, 2))
+    ranks = np.digitize(X @ [3, -1] + rng.logistic(size=150), [-1.5, 1.5])
+    return pl.DataFrame({"up": X[:, 0], "down": X[:, 1], "y": np.array(labels)[ranks]})
+
+
+@pytest.fixture
+def fit(polytomy, tmp_path):
+    def call(table, *options):
+        if isinstance(table, pl.DataFrame):
+            table.write_csv(tmp_path / "data.csv")
+            table = tmp_path / "data.csv"
+        given = ("--target", "y", "--strategy", "ordinal", "-o", tmp_path / "model", "--json")
+        return polytomy("fit", table, *given, *options)
+
+    return call
+
+
+def test_every_command_takes_the_model(polytomy, fit, tmp_path):
+    table, model, data = graded(), tmp_path / "model", tmp_path / "data.csv"
+    assert fit(table, *ORDER).figures["order"] == WORDS
+    ours = make_pipeline(pt.TableEncoder(), pt.OrdinalClassifier("cv", order=WORDS))
+    ours.fit(table.drop("y"), table["y"])
+    figures = polytomy("inspect", model, "--json").figures
+    assert_allclose(figures["thresholds"], ours[-1].thresholds_, atol=1e-3)
+    (slopes,) = figures["strongest_features"]
+    assert_allclose([f["weight"] for f in slopes["features"]], ours[-1].coef_, atol=1e-3)
+    text = polytomy("inspect", model).out
+    assert all(word in text for word in ("lowest first", "Threshold", "Slope"))
+    predicted = polytomy("predict", model, data).rows["prediction"]
+    assert predicted.to_list() == ours.predict(table).tolist()
+    assert f"{(predicted == table['y']).mean():.1%}" in polytomy("evaluate", model, data).out
+    text = polytomy("explain", model, data).out
+    assert text.index("\nup") < text.index("\ndown")
+
+
+@pytest.mark.parametrize("labels", [[-1, 9, 10], ["-0.5", "9.5", "10.5"]])
+def test_numbers_are_ordered_by_size(fit, labels):
+    assert fit(graded(labels), "--C", 1).figures["order"] == labels
+    backwards = [part for label in labels[::-1] for part in ("--order", label)]
+    assert fit(graded(labels), "--C", 1, *backwards).figures["order"] == labels[::-1]
+
+
+def test_a_file_declares_the_order(fit, tmp_path):
+    table = graded().cast({"y": pl.Enum([*WORDS, "unused"])})
+    table.write_parquet(tmp_path / "a.parquet")
+    frame = pd.DataFrame(table.to_dict(as_series=False))
+    frame.assign(y=pd.Categorical(frame["y"], WORDS)).to_stata(tmp_path / "a.dta")
+    for name in ("a.parquet", "a.dta"):
+        options = ("--C", 1, "--calibrate", "temperature", "--holdout", 0.2)
+        assert fit(tmp_path / name, *options).figures["order"] == WORDS
+
+
+def test_a_declared_order_reaches_a_classifier_inside_another():
+    table = graded()
+    X, y = table.drop("y"), table["y"]
+    found = pt.CalibratedClassifier(pt.OrdinalClassifier()).fit(X, y.cast(pl.Enum(WORDS)))
+    given = pt.CalibratedClassifier(pt.OrdinalClassifier(order=WORDS)).fit(X, y)
+    assert_allclose(found.predict_proba(X), given.predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ((), "words with no order. Give --order"),
+        (("--order", "low,hihg"), "and no row has 'hihg'"),
+        (("--order", ORDER[1] + ",low"), "'low' twice"),
+    ],
+)
+def test_an_order_is_never_guessed(fit, options, message):
+    assert message in fit(graded(), *options).error
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--kernel", "rbf"),
+        ("--l1-ratio", 1),
+        ("--no-fit-intercept",),
+        ("--platt",),
+        ("--strategy", "ovr", *ORDER),
+    ],
+)
+def test_options_that_it_lacks_are_refused_before_reading(fit, options):
+    assert " needs --strategy " in fit("absent.csv", *options).error
