@@ -3,6 +3,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import cohen_kappa_score, mean_absolute_error
 from sklearn.pipeline import make_pipeline
 
 import polytomy as pt
@@ -97,3 +98,28 @@ def test_an_order_is_never_guessed(fit, options, message):
 )
 def test_options_that_it_lacks_are_refused_before_reading(fit, options):
     assert " needs --strategy " in fit("absent.csv", *options).error
+
+
+def test_compare_scores_every_method_in_ranks(polytomy, tmp_path):
+    graded().write_csv(data := tmp_path / "data.csv")
+    model, page, rows = (tmp_path / name for name in ("model", "page.html", "rows.csv"))
+    options = ("--C", 1, "--kernels", "linear", "--no-boosting", "--json", *ORDER)
+    files = ("-o", model, "--report", page, "--predictions", rows)
+    figures = polytomy("compare", data, "--target", "y", *options, *files).figures
+    ranks = pl.read_csv(rows).select(pl.col("label", "^by_.*$").cast(pl.Enum(WORDS)).to_physical())
+    for name in ("ordinal", "softmax", "ovo-vote"):
+        both = ranks["label"].to_list(), ranks[f"by_{name}"].to_list()
+        expected = mean_absolute_error(*both), cohen_kappa_score(*both, weights="quadratic")
+        assert_allclose(list(figures["ordered_scores"][name].values()), expected)
+    assert figures["recommended"] == "ordinal"
+    assert pt.load(model)[-1].order_.tolist() == WORDS
+    assert "Quadratic kappa" in page.read_text(encoding="utf-8")
+
+
+def test_compare_takes_an_order_only_when_it_is_given_and_whole():
+    table, quick = graded(), {"C": 1, "strategies": ["softmax"], "boosting": False}
+    X, y = table.drop("y").to_numpy(), table["y"]
+    assert pt.compare(X, y, **quick).ordered_scores is None
+    assert "Quadratic kappa" in str(pt.compare(X, y, order=WORDS, **quick))
+    with pytest.raises(pt.InputError, match="lacks 'high'"):
+        pt.compare(X, y, order=WORDS[:2], **quick)

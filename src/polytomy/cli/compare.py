@@ -22,6 +22,7 @@ from polytomy.cli.options import (
     possible_names,
     report_title,
 )
+from polytomy.cli.order import class_order
 from polytomy.cli.training import Training, read_training, saved_model
 from polytomy.errors import InputError
 
@@ -37,6 +38,10 @@ class Contest:
 
     strategies: Annotated[
         list[str] | None, option(_FITS, "Some of softmax,ovr,ovo (all).", metavar="NAMES")
+    ] = None
+    order: Annotated[
+        list[str] | None,
+        option(_FITS, "The classes from lowest to highest: try ordinal too.", metavar="A,B,C"),
     ] = None
     kernels: Annotated[
         list[str] | None,
@@ -127,6 +132,8 @@ def compare(
         for given in (contest.strategies, contest.kernels)
     )
     options = contest.options(training.y)
+    if contest.order:
+        options["order"] = class_order(contest.order, None, dataset.labels)
     with working("Comparing") as progress:
         entries = Entries(strategies, kernels, boosting=contest.boosting)
         result = compare_dataset(dataset, entries, contest.cv or 5, options, progress)

@@ -201,9 +201,9 @@ class Method:
 
     def build(self, y: "Labels", declared: Sequence[str] | None = None) -> Any:
         """The unfitted classifier for the labels ``y``. ``declared`` is their file's order."""
-        if self._costs is not None:  # before the fit, and not after it
-            import numpy as np
+        import numpy as np
 
+        if self._costs is not None:  # before the fit, and not after it
             from polytomy.preprocessing.cost_table import cost_matrix
 
             cost_matrix(self._costs, np.unique(y))
@@ -226,7 +226,7 @@ class Method:
         }
         if self.strategy == "ordinal":
             del params["fit_intercept"]
-            params["order"] = class_order(self.order, declared, y)
+            params["order"] = class_order(self.order, declared, np.unique(y).tolist())
         if self.kernel == "rbf":
             params["gamma"] = self.gamma or "cv"
             if params["gamma"] not in ("cv", "scale"):

@@ -2,15 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from polytomy.cli.analysis import MODEL, listed
 from polytomy.cli.console import notice
 from polytomy.cli.options import option
 from polytomy.errors import InputError
-
-if TYPE_CHECKING:
-    from polytomy.arrays import Labels
 
 Order = Annotated[
     list[str] | None,
@@ -28,16 +25,15 @@ def named_classes(order: list[str] | None) -> list[str] | None:
 
 
 def class_order(
-    order: list[str] | None, declared: Sequence[str] | None, y: "Labels"
+    order: list[str] | None, declared: Sequence[str] | None, labels: list[Any]
 ) -> list[object] | None:
-    """The classes as ``y`` holds them, lowest first. None for words with no order."""
+    """The distinct ``labels``, lowest first. None for words with no order."""
     import numpy as np
 
     from polytomy.io.names import listing, quote
     from polytomy.preprocessing.target import class_indices
 
-    classes = np.unique(y)
-    labels, names = classes.tolist(), named_classes(order) or declared
+    classes, names = np.array(labels, dtype=object), named_classes(order) or declared
     if names is None:
         return _by_number(labels)
     places = class_indices(np.array(names, dtype=object), classes).tolist()

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from polytomy.errors import DataWarning, InputError, options_within
 from polytomy.estimators.arguments import check_flags, is_estimator
 from polytomy.estimators.base import check_classes
 from polytomy.estimators.kernel_options import KERNELS, check_kernel
+from polytomy.estimators.ordinal import class_ranks
 from polytomy.estimators.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
@@ -45,6 +46,7 @@ def compare(
     sample_weight: Any = None,
     groups: Any = None,
     test: tuple[Any, ...] | None = None,
+    order: Sequence[object] | None = None,
     strategies: Iterable[str] | None = None,
     kernels: Iterable[str] | None = ("linear",),
     estimators: Mapping[str, Any] | None = None,
@@ -74,6 +76,9 @@ def compare(
         Rows of one group stay in one fold.
     test : (X_test, y_test) or (X_test, y_test, sample_weight), optional
         Judge on these rows instead of by cross-validation.
+    order : sequence, optional
+        The classes from lowest to highest. `OrdinalClassifier` joins the candidates, and each is
+        also scored by its mean absolute error in ranks and its quadratic kappa.
     strategies : iterable of {"softmax", "ovr", "ovo"}, optional
         The default is all, less one-vs-one beyond 300 classes.
     kernels : iterable of {"linear", "rbf"} or None, default=("linear",)
@@ -113,7 +118,7 @@ def compare(
             raise InputError("test takes the place of the folds. Give either it or cv.")
         data = with_test_set(data, test)
     options = {"C": C, "l1_ratio": l1_ratio, "class_weight": class_weight, "scoring": scoring}
-    options |= {"one_se": one_se, "random_state": random_state, "n_jobs": n_jobs}
+    options |= {"one_se": one_se, "random_state": random_state, "n_jobs": n_jobs, "order": order}
     remedies = options_within("encoder=TableEncoder({})", TableEncoder().get_params())
     with progress_bar("Comparing", show=verbose) as progress, remedies:
         return compare_dataset(
@@ -130,6 +135,11 @@ def compare_dataset(
     if entries.boosting is not None:
         check_flags(boosting=entries.boosting)
     ours, out = _our_fits(entries, options, int(present.sum()))
+    if options.get("order") is not None:
+        data = replace(data, ranks=class_ranks(np.array(data.labels, object), options["order"]))
+        ours = ["ordinal", *ours]
+        if present.sum() == 2 or options["l1_ratio"]:
+            out["ordinal"] = Candidate("skipped", "It needs three classes or more, and no lasso.")
     boosting = None if entries.boosting is None else bool(entries.boosting)
     estimators = _checked_estimators(entries.estimators)
     race = Race(data, options, ours, out, estimators, boosting, entries.kernels is not None)

@@ -52,6 +52,7 @@ class Dataset:
     feature_names: tuple[str, ...] | None
     test: Sample | None = None
     test_only_labels: tuple[Any, ...] = ()  # they have the codes after those of classes
+    ranks: Ints | None = None  # each label's place, if the classes are ordered
 
     @property
     def labels(self) -> list[Any]:

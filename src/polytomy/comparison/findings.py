@@ -10,6 +10,7 @@ import polars as pl
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.data import Dataset
 from polytomy.comparison.names import title
+from polytomy.comparison.ordered import ORDERED_METRICS, ordered_scores
 from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.statistics import Difference
 from polytomy.comparison.verdict import Contest, Verdict
@@ -156,6 +157,17 @@ class Findings:
 
         return Grid.of("Scores", self.ran, {text: column(key) for key, text in METRICS.items()})
 
+    def ordered_scores(self) -> dict[str, dict[str, float]] | None:
+        if (ranks := self.data.ranks) is None:
+            return None
+        return {name: ordered_scores(self.results[name].confusion, ranks) for name in self.ran}
+
+    def ordered(self) -> Grid | None:
+        if (scores := self.ordered_scores()) is None:
+            return None
+        rows = {n: [Cell(f"{one[m]:z.3f}") for m in ORDERED_METRICS] for n, one in scores.items()}
+        return Grid("In ranks", list(ORDERED_METRICS.values()), rows)
+
     def differences(self) -> Grid | None:
         reference, columns = self.verdict.recommended, {}
 
@@ -201,7 +213,8 @@ class Findings:
         )
 
     def _tables(self) -> list[tuple[list[str], list[list[str]]]]:
-        grids = [grid.plain() for grid in (self.scores(), self.differences(), self.costs()) if grid]
+        shown = self.scores(), self.ordered(), self.differences(), self.costs()
+        grids = [grid.plain() for grid in shown if grid]
         return [*grids, *filter(None, [self.suspects(5)])]
 
     def _legend(self) -> str:

@@ -8,12 +8,19 @@ from polytomy.estimators.base import Classifier
 from polytomy.fitting.footprint import StrategyName
 
 STRATEGIES: tuple[StrategyName, ...] = ("softmax", "ovr", "ovo")
-_CLASSIFIERS = {"softmax": "SoftmaxClassifier", "ovr": "OvRClassifier", "ovo": "OvOClassifier"}
+_CLASSIFIERS = {
+    "softmax": "SoftmaxClassifier",
+    "ovr": "OvRClassifier",
+    "ovo": "OvOClassifier",
+    "ordinal": "OrdinalClassifier",
+}
 _LINEAR = {"softmax": "Softmax", "ovr": "OvR", "ovo-vote": "OvO vote", "ovo-coupled": "OvO coupled"}
 
-OURS = _LINEAR | {
-    f"{name}-rbf": f"RBF {text.replace('Soft', 'soft')}" for name, text in _LINEAR.items()
-}
+OURS = (
+    {"ordinal": "Ordinal"}
+    | _LINEAR
+    | {f"{name}-rbf": f"RBF {text.replace('Soft', 'soft')}" for name, text in _LINEAR.items()}
+)
 """Polytomy's own candidates and their titles, simplest first."""
 
 YARDSTICKS = {"commonest": "Commonest class", "boosting": "Gradient boosting"}
@@ -26,7 +33,7 @@ def title(name: str) -> str:
 
 def named(names: Sequence[str]) -> str:
     """For the middle of a sentence."""
-    common = ("softmax", *YARDSTICKS)
+    common = ("ordinal", "softmax", *YARDSTICKS)
     return joined([title(name).lower() if name in common else title(name) for name in names])
 
 
@@ -52,6 +59,8 @@ def candidates_of(fit: str) -> tuple[str, ...]:
 def make_classifier(name: str, options: Mapping[str, Any]) -> Classifier:
     """The unfitted estimator behind the name of one of our candidates, or of a fit."""
     own: dict[str, Any] = {"rule": "vote"} if "-vote" in name else {}
+    lacks = "l1_ratio" if name == "ordinal" else "order"
+    options = {option: value for option, value in options.items() if option != lacks}
     if has_kernel(name):
         own |= {"kernel": "rbf", "gamma": "cv" if isinstance(options["C"], str) else "scale"}
     classifier: Classifier = getattr(polytomy, _CLASSIFIERS[strategy_of(name)])(**options, **own)

@@ -79,7 +79,7 @@ class Race:
             return None
         if has_kernel(fit):  # one that memory cannot hold is refused by its own fit
             return None if self.kernels_named or self.tests[1:] else kernel_refusal(train)
-        return memory_refusal(fit, train)
+        return None if fit == "ordinal" else memory_refusal(fit, train)
 
     def _trials(self, fit: str, train: Sample, test: Sample) -> dict[str, Trial]:
         rows = (train, test, self.data.classes)

@@ -49,6 +49,8 @@ class Comparison:
         Each tested row's position in X (``row``), ``fold`` and ``label``; the recommended
         candidate's ``prediction`` and ``p_<class>``, with the label's ``margin`` over the likeliest
         other class; and each candidate's prediction, as ``by_<name>``.
+    ordered_scores : dict or None
+        Given an ``order``: from each name to its ``mean_absolute_error`` and ``quadratic_kappa``.
     classes : list
         The labels of the confusion matrices' rows and columns.
     """
@@ -64,7 +66,7 @@ class Comparison:
         self.verdict = " ".join([verdict.headline, *verdict.reasons])
         self.winner, self.recommended = verdict.winner, verdict.recommended
         self.candidates, self.yardsticks = dict(found.candidates), dict(found.yardsticks)
-        self.classes = found.data.labels
+        self.classes, self.ordered_scores = found.data.labels, found.ordered_scores()
         self._findings, self._options, self._estimators = found, options, estimators
         self._first_split = first_split  # the recommended model there, and some test rows
 
@@ -173,6 +175,7 @@ class Comparison:
             "method": found.method(),
             "candidates": {name: one._to_dict() for name, one in self.candidates.items()},
             "yardsticks": {name: one._to_dict() for name, one in self.yardsticks.items()},
+            "ordered_scores": self.ordered_scores,
             "differences": {
                 name: differences[name] for name in found.rivals if name in self.candidates
             },
