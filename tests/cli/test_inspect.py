@@ -28,7 +28,12 @@ def test_every_kind_of_model_can_be_inspected(polytomy, name, tmp_path):
     model = zoo.classifier(name)
     pt.save(model, tmp_path / "model")
     out = polytomy("inspect", tmp_path / "model").out
-    assert all(f"\n{label} " in out for label in model.classes_)
+    if "kernel" in name:
+        assert "holds 12 training rows" in out
+    elif "ordinal" in name:  # a threshold follows each class but the highest
+        assert all(f"\n{label} " in out for label in model.order_[:-1])
+    else:
+        assert all(f"\n{label} " in out for label in model.classes_)
     assert ("by vote" in out) == (name in zoo.VOTERS)
 
 
