@@ -94,6 +94,8 @@ class Settings:
     n_landmarks: int | None = None
     n_fits: float = 1
     """The work of about this many such fits is to come, which may repay compiling."""
+    effort: float = 1
+    """The share of a cold fit's work that each takes."""
     solver: Solver | None = None
     """For tests and benchmarks: use this one."""
 

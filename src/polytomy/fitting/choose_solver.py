@@ -70,7 +70,7 @@ def newton_is_compiled(data: TrainingSet, settings: Settings) -> bool:
     seconds = _reference_seconds(data, weight_vectors("ovr", data.n_classes))
     if settings.lasso:  # without coordinate descent, a large working set is far slower
         family, seconds = "lasso", seconds * (2 + data.X.shape[1] * data.n_classes / 500)
-    return use_kernels(family, seconds, settings.n_fits)
+    return use_kernels(family, seconds * settings.effort, settings.n_fits)
 
 
 def stacks_folds(link: Link, data: TrainingSet, settings: Settings, n_folds: int) -> bool:
@@ -126,7 +126,7 @@ def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> M
     seconds = _reference_seconds(data, visits)
     if strategy == "ovo":
         seconds += problems * (0.02 if dual or sparse else 2e-9 * p**3)
-    if not use_kernels(family, seconds, settings.n_fits):
+    if not use_kernels(family, seconds * settings.effort, settings.n_fits):
         return None
     return "batched-dual" if dual else "batched-primal"
 
