@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytomy.arrays import Floats, Ints, Sparse, with_values
+from polytomy.arrays import Array, Floats, Ints, Sparse, like, namespace, to_numpy, with_values
 
 _SAMPLE_ROWS, _FEWEST_ROWS, _SAMPLE_VALUES = 2000, 100, 2**20
 _QUANTILES = np.arange(10) / 10
@@ -89,14 +89,17 @@ def sparse_measures(X: Sparse, features: Ints | None) -> Floats:
     ).astype(np.float64)
 
 
-def _deciles(values: Floats) -> Floats:
+def _deciles(values: Array) -> Floats:
     """An edge on each side of the range, and one between each decile and the next value."""
-    rising = np.sort(values[np.isfinite(values)]).astype(np.float64)
+    xp = namespace(values)
+    rising = xp.astype(xp.sort(values[xp.isfinite(values)]), xp.float64)
     if not len(rising):
         return np.zeros(len(_QUANTILES) + 2)
-    deciles = rising[(_QUANTILES * len(rising)).astype(int)]
-    following = rising[np.minimum(rising.searchsorted(deciles, "right"), len(rising) - 1)]
-    low, high = _with_margin(rising[[0, -1]], max(-rising[0], rising[-1]))
+    deciles = rising[like((_QUANTILES * len(rising)).astype(int), rising)]
+    following = rising[xp.searchsorted(rising, deciles, side="right").clip(0, len(rising) - 1)]
+    deciles, following = to_numpy(deciles), to_numpy(following)
+    ends = np.array([deciles[0], float(rising[-1])])
+    low, high = _with_margin(ends, max(-ends[0], ends[1]))
     between = np.where(following > deciles, deciles / 2 + following / 2, high)
     return np.concatenate([[low], between, [high]])
 
@@ -111,5 +114,7 @@ def _counted(values: Floats, edges: Floats) -> Ints:
     bins = edges.shape[1] + 2
     counts = np.empty((len(edges), bins), np.int64)
     for at, column in enumerate(values.T):  # NaN sorts after infinity
-        counts[at] = np.bincount(np.append(edges[at], np.inf).searchsorted(column), minlength=bins)
+        xp, limits = namespace(column), like(np.append(edges[at], np.inf), column)
+        places = xp.searchsorted(limits, xp.astype(column, xp.float64) + 0)  # made contiguous
+        counts[at] = np.bincount(to_numpy(places), minlength=bins)
     return counts

@@ -305,10 +305,9 @@ class Classifier(Predictor):
                     np.empty((0, data.n_features)), np.empty(0, int), np.empty(0), 0
                 )
                 fit = self._fit_blocks(data, settings, self._start(classes[present], no_rows))
-            means, sample = data.survey.means, data.uniform_sample()
-        if not present.all():
-            fit = replace(fit, model=fit.model.widened(present))
-        return Fitted(classes, fit.model, None, fit.convergence, settings.C, path, means, sample)
+            model = fit.model if present.all() else fit.model.widened(present)
+            means, reference = data.survey.means, data.reference(model)
+        return Fitted(classes, model, None, fit.convergence, settings.C, path, means, reference)
 
     def _check_parameters(self) -> None:
         searched = isinstance(self.C, str) and self.C == "cv"

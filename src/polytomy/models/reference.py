@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polytomy.arrays import Features, Floats, Ints, is_sparse, stored_values, to_numpy
+from polytomy.arrays import Features, Floats, Ints, is_sparse, is_tensor, stored_values, to_numpy
 from polytomy.histograms import (
     Histograms,
     commonest_features,
@@ -53,6 +53,8 @@ class Sample:
         n_rows = X.shape[0] if kept is None else len(kept)
         rows = sample_positions(n_rows, stored_values(X) / X.shape[0])
         drawn = X[rows if kept is None else kept[rows]]
+        if is_tensor(drawn) and drawn.device.type != "cpu":  # only their summary leaves the device
+            return cls(drawn.detach(), n_rows)
         return cls(drawn if is_sparse(drawn) else to_numpy(drawn), n_rows)
 
     def summarised(self, model: "Model", *, columns: bool = True) -> Reference:

@@ -1,7 +1,6 @@
 """Training rows in blocks, with what is known about them before any fit."""
 
 from collections.abc import Callable
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -14,7 +13,8 @@ from polytomy.fitting.out_of_core.pieces import joined
 from polytomy.fitting.out_of_core.sample import Shares, by_length, draw
 from polytomy.fitting.out_of_core.survey import Survey, survey
 from polytomy.histograms import sample_positions
-from polytomy.models.reference import Sample
+from polytomy.models.base import Model
+from polytomy.models.reference import Reference, Sample
 from polytomy.progress import no_progress
 from polytomy.rows.base import Blocks, Result
 
@@ -76,13 +76,14 @@ class BlockSet:
         sizes = self.sizes.sum(axis=1)
         return draw(self.blocks, sizes, self.class_totals, shares, self.sample_rows)
 
-    def uniform_sample(self) -> Sample:
-        """A few rows, each as likely as any other, to measure drift against."""
+    def reference(self, model: Model) -> Reference:
+        """To measure drift against: a uniform sample, summarised beside the blocks."""
         sizes = self.sizes.sum(axis=1)
         rows, ends = sample_positions(self.n_rows, self.row_values), np.cumsum(sizes)
         parts = np.split(rows, rows.searchsorted(ends[:-1]))
         own = [part - first for part, first in zip(parts, ends - sizes, strict=True)]
-        return Sample(joined(self.blocks.map(TrainingSet.take, own).each(copy)).X, self.n_rows)
+        drawn = self.blocks.map(TrainingSet.take, own).settled().grouped([range(len(own))])
+        return drawn.map(joined).each(partial(_summarised, model, self.n_rows))[0]
 
     def on_sample(
         self, task: Callable[[TrainingSet, Settings], Result], settings: Settings
@@ -94,6 +95,10 @@ class BlockSet:
         there = replace(settings, threads=self.blocks.threads, progress=no_progress)
         mean_weight = float(self.class_totals.sum()) / self.n_rows
         return self.sample.each(partial(_at_own_weight, task, there, mean_weight))[0]
+
+
+def _summarised(model: Model, n_rows: int, drawn: TrainingSet) -> Reference:
+    return Sample(drawn.X, n_rows).summarised(model)
 
 
 def _at_own_weight(
