@@ -13,6 +13,7 @@ from polytomy.arrays import (
     Features,
     Floats,
     Ints,
+    dense,
     is_sparse,
     is_tensor,
     like,
@@ -62,7 +63,7 @@ class RBFKernel:
     def squared_distances(self, X: Features) -> Array:
         rows = self.rows.toarray() if is_sparse(self.rows) and is_tensor(X) else self.rows
         if self.center is not None:
-            X = X.toarray() if is_sparse(X) else X
+            X = dense(X)
             X = namespace(X).astype(X, namespace(X).float64, copy=False) - like(self.center, X)
         else:
             X = (
@@ -73,7 +74,7 @@ class RBFKernel:
         with np.errstate(over="ignore", invalid="ignore"):
             norms = squared_norms(X)
             distances = (X * -2) @ (rows if is_sparse(rows) else like(rows, X)).T
-        distances = distances.toarray() if is_sparse(distances) else distances
+        distances = dense(distances)
         xp = namespace(distances)
         if not xp.isfinite(norms).all():
             raise InputError(

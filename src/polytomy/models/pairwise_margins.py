@@ -18,6 +18,7 @@ from polytomy.arrays import (
     Floats,
     Ints,
     Sparse,
+    dense,
     is_sparse,
     is_tensor,
     like,
@@ -184,7 +185,7 @@ class PairSpan(DualPairs):
         """``(X - center) @ rows.T`` in float64, of shape (n, stored rows)."""
         if is_sparse(X) and is_sparse(self.rows) and self.center is None:
             return cast(Sparse, self.rows @ X.T.astype(np.float64)).T.toarray(order="C")
-        X = X.toarray() if is_sparse(X) else X
+        X = dense(X)
         xp = namespace(X)
         X = xp.astype(X, xp.float64, copy=False)
         if self.center is not None:
@@ -192,8 +193,8 @@ class PairSpan(DualPairs):
         if not is_tensor(X) and (self.rows.dtype == np.float64 or is_sparse(self.rows)):
             return np.ascontiguousarray(X @ self.rows.T)
         parts = (self.rows[i : i + _ROWS_AT_ONCE] for i in range(0, self.starts[-1], _ROWS_AT_ONCE))
-        dense = (part.toarray() if is_sparse(part) else part for part in parts)
-        return xp.concat([X @ xp.astype(like(part, X), xp.float64).T for part in dense], axis=1)
+        pieces = (dense(part) for part in parts)
+        return xp.concat([X @ xp.astype(like(part, X), xp.float64).T for part in pieces], axis=1)
 
     def as_coefficients(self) -> PairCoefficients:
         """The same margins from a weight vector for each pair, which may take far more memory."""

@@ -12,7 +12,7 @@ from typing import cast
 
 import numpy as np
 
-from polytomy.arrays import Features, is_sparse
+from polytomy.arrays import Features, dense
 from polytomy.io.cells import PADDING
 from polytomy.io.options import ReadOptions
 from polytomy.io.table import Table
@@ -76,7 +76,7 @@ def _fill_in(
     names = {used[at].name for at in hard}
     columns = tuple(c if c.name in names else LeftOut(c.name, "") for c in encoding.columns)
     X = replace(encoding, columns=columns, reference=None).transform(table, log)
-    rows, start = X.toarray() if is_sparse(X) else X, 0
+    rows, start = dense(X), 0
     for at in sorted(hard):
         block = rows[:, start : start + used[at].n_features]
         found[at] = [{int(j): row[j] for j in np.flatnonzero(row)} for row in block]

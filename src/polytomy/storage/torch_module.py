@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from polytomy.arrays import is_sparse
+from polytomy.arrays import dense
 from polytomy.errors import InputError
 from polytomy.models.calibrated import CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.decision import decision_rule, set_model
@@ -115,7 +115,7 @@ def _head(model: Any) -> nn.Module:
 
 
 def _tensor(values: Any) -> Tensor:
-    return torch.from_numpy(np.array(values.toarray() if is_sparse(values) else values, np.float64))
+    return torch.from_numpy(np.array(dense(values), np.float64))
 
 
 class _Affine(nn.Module):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import Features, Floats, is_sparse
+from polytomy.arrays import Features, Floats, dense
 from polytomy.errors import InputError
 from polytomy.models.base import Model
 from polytomy.models.calibrated import TIE_BREAK, CalibratedModel, Isotonic, Sigmoids, Temperature
@@ -141,7 +141,7 @@ def _kernel_values(kernel: RBFKernel, X: Value) -> Value:
 
 
 def _dense(rows: Features) -> Floats:
-    return np.asarray(rows.toarray() if is_sparse(rows) else rows)
+    return np.asarray(dense(rows))
 
 
 def _leads(values: Value, n_classes: int) -> Value:
