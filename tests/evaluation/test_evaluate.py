@@ -248,3 +248,15 @@ def test_records_give_the_page_of_their_frame(rows):
     assert (
         pt.evaluate(model, X.to_dict("records"), y).to_html() == pt.evaluate(model, X, y).to_html()
     )
+
+
+def test_accuracy_and_recall_are_ratios_of_counts_to_the_last_digit():
+    rng = np.random.default_rng(0)
+    for _ in range(50):
+        counts = rng.integers(1, 900, size=(7, 7)).astype(float)
+        confusion = Confusion.of(counts, counts)
+        assert confusion.scores()["accuracy"].value == np.trace(counts) / counts.sum()
+        perfect = np.diag(counts[0])
+        confusion = Confusion.of(perfect, perfect)
+        assert confusion.scores()["accuracy"].value == 1
+        assert {recall.value for recall in confusion.recalls()} == {1}

@@ -25,8 +25,8 @@ class Confusion:
     Attributes
     ----------
     true, predicted : ndarray of shape (cells,)
-    shares : ndarray of shape (cells,)
-        Each cell's share of all the weight.
+    weights : ndarray of shape (cells,)
+        The sum of the weights of each cell's rows.
     squares : ndarray of shape (cells,)
         The sum over a cell's rows of their squared shares, from which variances come.
     n_classes : int
@@ -34,7 +34,7 @@ class Confusion:
 
     true: Ints
     predicted: Ints
-    shares: Floats
+    weights: Floats
     squares: Floats
     n_classes: int
 
@@ -42,8 +42,16 @@ class Confusion:
     def of(cls, weights: Floats, squares: Floats) -> "Confusion":
         """From matrices of summed weights and summed squared weights, by true class in rows."""
         cells, total = np.nonzero(weights), weights.sum()
-        shares = weights[cells] / total
-        return cls(cells[0], cells[1], shares, squares[cells] / total**2, len(weights))
+        return cls(cells[0], cells[1], weights[cells], squares[cells] / total**2, len(weights))
+
+    @property
+    def shares(self) -> Floats:
+        return self.weights / float(self.weights.sum())
+
+    @property
+    def accuracy(self) -> float:
+        """One division of counts: a sum of shares would round, even where every row is right."""
+        return float(self.weights[self.true == self.predicted].sum() / self.weights.sum())
 
     @property
     def rows(self) -> float:
@@ -52,25 +60,25 @@ class Confusion:
 
     @property
     def support(self) -> Floats:
-        return self._by(self.true, self.shares)
+        return self._share_by(self.true, self.weights)
 
     def always(self, answer: int) -> "Confusion":
         """The matrix of a model that gives one answer."""
         predicted = np.full_like(self.predicted, answer)
-        return Confusion(self.true, predicted, self.shares, self.squares, self.n_classes)
+        return Confusion(self.true, predicted, self.weights, self.squares, self.n_classes)
 
     def scores(self) -> dict[str, Estimate]:
         """Accuracy, balanced accuracy, macro and weighted F1, and Matthews' coefficient."""
         support, squares = self.support, self._by(self.true, self.squares)
         seen = support > 0
         balanced_rows = seen.sum() ** 2 / float(np.sum(squares[seen] / support[seen] ** 2))
-        right, called = self._right, self._by(self.predicted, self.shares)
+        right, called = self._right, self._share_by(self.predicted, self.weights)
         macro, weighted = _f1(right, support, called)
         matthews = _matthews(right, support, called)
         halved = bounded((1 + matthews.value) / 2, self._variance(matthews) / 4, self.rows)
         recall = _balanced_accuracy(right, support)
         return {
-            "accuracy": wilson(right.sum(), self.rows),
+            "accuracy": wilson(self.accuracy, self.rows),
             "balanced_accuracy": bounded(recall.value, self._variance(recall), balanced_rows),
             "macro_f1": bounded(macro.value, self._variance(macro), balanced_rows),
             "weighted_f1": bounded(weighted.value, self._variance(weighted), self.rows),
@@ -106,7 +114,10 @@ class Confusion:
 
     @property
     def _right(self) -> Floats:
-        return self._by(self.true, self.shares * (self.true == self.predicted))
+        return self._share_by(self.true, self.weights * (self.true == self.predicted))
+
+    def _share_by(self, classes: Ints, weights: Floats) -> Floats:
+        return self._by(classes, weights) / float(self.weights.sum())
 
     def _by(self, classes: Ints, values: Floats) -> Floats:
         return np.bincount(classes, values, self.n_classes).astype(np.float64)
