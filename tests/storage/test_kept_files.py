@@ -56,7 +56,7 @@ def test_every_kind_and_field_is_in_a_kept_file_and_in_the_docs():
     for path in (KEPT / f"format-{FORMAT_VERSION}").glob("*.model"):
         json.loads(safetensors.numpy.load_file(path)["document"].tobytes(), object_hook=note)
     assert fields.keys() >= KINDS.keys() | SCALARS.keys()
-    page = (KEPT.parents[2] / "docs" / "model-format.md").read_text(encoding="utf-8")
+    page = (KEPT.parents[2] / "docs/reference/model-format.md").read_text(encoding="utf-8")
     assert all(f"`{tag}`" in page for tag in fields)
     for kind in KINDS:
         stored = {field.name for field in dataclasses.fields(class_of(kind)) if field.init}

@@ -19,7 +19,7 @@ def path(tmp_path):
 
 
 def rewrite(path, change, version=1):
-    """Write the file again as docs/model-format.md describes it, with none of our own code."""
+    """Write the file again from docs/reference/model-format.md, with none of our own code."""
     tensors = safetensors.numpy.load_file(path)
     document = json.loads(tensors["document"].tobytes())
     change(document, tensors)

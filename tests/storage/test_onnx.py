@@ -127,7 +127,7 @@ def test_numbers_and_categories_are_encoded_in_the_graph(table):
 @pytest.fixture(scope="module")
 def feed():
     """The function that the docs give."""
-    page = (Path(__file__).parents[2] / "docs" / "export.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/guides/export.md").read_text(encoding="utf-8")
     exec(re.search(r"^import json.*?^    return arrays", page, re.S | re.M)[0], names := {})
     return names["feed"]
 

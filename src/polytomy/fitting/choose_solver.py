@@ -1,4 +1,4 @@
-"""The one place that chooses a solver, and refuses a problem. See docs/architecture.md."""
+"""The one place that chooses a solver or refuses a problem: docs/reference/architecture.md."""
 
 from dataclasses import replace
 from typing import Literal, NamedTuple

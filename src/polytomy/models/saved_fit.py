@@ -8,7 +8,7 @@ from polytomy.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class SavedFit:
-    """The fields are described in docs/model-format.md."""
+    """The fields are described in docs/reference/model-format.md."""
 
     formula: str
     named: tuple[str, ...]

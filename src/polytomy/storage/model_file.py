@@ -1,4 +1,4 @@
-"""The model file: safetensors, with a version and a checksum. See docs/model-format.md."""
+"""The model file, versioned and checksummed safetensors: docs/reference/model-format.md."""
 
 import hashlib
 import json

@@ -22,7 +22,7 @@ _OUTPUTS = ("label", "probabilities", "votes", "set")
 
 
 def onnx_model(saved: SavedModel, *, float32: bool = False) -> onnx.ModelProto:
-    """The graph of ``saved``. See docs/export.md for its inputs and outputs."""
+    """The graph of ``saved``. See docs/guides/export.md for its inputs and outputs."""
     labels, label_type = _labels(saved.fitted.classes)
     real = FLOAT if float32 else DOUBLE
     inputs, graph, X = _inputs(saved, real)
