@@ -9,7 +9,7 @@ import numpy as np
 
 import polytomy as pt
 from benchmarks.objective import excess, objective
-from polytomy.estimators import blocks
+from polytomy.estimators.blocks import sources
 
 CLASSIFIERS = {"softmax": pt.SoftmaxClassifier, "ovr": pt.OvRClassifier, "ovo": pt.OvOClassifier}
 COLUMNS, CLASSES = 50, 10
@@ -45,11 +45,11 @@ def worst_excess(strategy: str, found: Any, best: Any, X: Any, y: np.ndarray) ->
 @contextmanager
 def rows_read() -> Iterator[list[int]]:
     """The size of each block of a memory map that is read while the context lasts."""
-    sizes, ready = [], blocks.ready
+    sizes, ready = [], sources.ready
 
-    def counted(block: blocks.LabelledBlock, place: str) -> blocks.LabelledBlock:
+    def counted(block: sources.LabelledBlock, place: str) -> sources.LabelledBlock:
         sizes.append(len(block.codes))
         return ready(block, place)
 
-    with patch.object(blocks, "ready", counted):
+    with patch.object(sources, "ready", counted):
         yield sizes

@@ -18,18 +18,18 @@ if TYPE_CHECKING:
         PolytomyWarning,
         SeparationWarning,
     )
-    from polytomy.estimators.calibrated import CalibratedClassifier
-    from polytomy.estimators.conformal import ConformalClassifier
-    from polytomy.estimators.decision import DecisionClassifier
+    from polytomy.estimators.classifiers.one_vs_one import OvOClassifier
+    from polytomy.estimators.classifiers.one_vs_rest import OvRClassifier
+    from polytomy.estimators.classifiers.ordinal import OrdinalClassifier
+    from polytomy.estimators.classifiers.softmax import SoftmaxClassifier
+    from polytomy.estimators.drift import drift
     from polytomy.estimators.explain import explain
     from polytomy.estimators.export import to_onnx, to_torch
-    from polytomy.estimators.monitoring import drift
-    from polytomy.estimators.one_vs_one import OvOClassifier
-    from polytomy.estimators.one_vs_rest import OvRClassifier
-    from polytomy.estimators.ordinal import OrdinalClassifier
     from polytomy.estimators.persistence import load, save
-    from polytomy.estimators.softmax import SoftmaxClassifier
     from polytomy.estimators.table_encoder import TableEncoder
+    from polytomy.estimators.wrappers.calibrated import CalibratedClassifier
+    from polytomy.estimators.wrappers.conformal import ConformalClassifier
+    from polytomy.estimators.wrappers.decision import DecisionClassifier
     from polytomy.evaluation.evaluate import evaluate
     from polytomy.inference.mlogit import mlogit
     from polytomy.inference.ologit import ologit
@@ -40,22 +40,22 @@ if TYPE_CHECKING:
 
 # A name's module loads on first use, so that `import polytomy` waits for no heavy library.
 _HOMES = {
-    "CalibratedClassifier": "estimators.calibrated",
-    "ConformalClassifier": "estimators.conformal",
+    "CalibratedClassifier": "estimators.wrappers.calibrated",
+    "ConformalClassifier": "estimators.wrappers.conformal",
     "ConvergenceWarning": "errors",
     "DataWarning": "errors",
-    "DecisionClassifier": "estimators.decision",
+    "DecisionClassifier": "estimators.wrappers.decision",
     "InputError": "errors",
-    "OvOClassifier": "estimators.one_vs_one",
-    "OvRClassifier": "estimators.one_vs_rest",
+    "OvOClassifier": "estimators.classifiers.one_vs_one",
+    "OvRClassifier": "estimators.classifiers.one_vs_rest",
     "PolytomyWarning": "errors",
     "SeparationWarning": "errors",
-    "OrdinalClassifier": "estimators.ordinal",
-    "SoftmaxClassifier": "estimators.softmax",
+    "OrdinalClassifier": "estimators.classifiers.ordinal",
+    "SoftmaxClassifier": "estimators.classifiers.softmax",
     "compare": "comparison.compare",
     "TableEncoder": "estimators.table_encoder",
     "couple": "pairwise.coupling",
-    "drift": "estimators.monitoring",
+    "drift": "estimators.drift",
     "explain": "estimators.explain",
     "evaluate": "evaluation.evaluate",
     "load": "estimators.persistence",

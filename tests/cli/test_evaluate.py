@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn import metrics
 
 import polytomy as pt
-from polytomy.cli import scoring
+from polytomy.cli.applying import scoring
 from polytomy.evaluation.columns import ColumnFacts
 from polytomy.evaluation.results import Evaluation
 from polytomy.evaluation.sums import RowSums, Scored

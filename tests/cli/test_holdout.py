@@ -3,7 +3,7 @@ import polars as pl
 import pytest
 
 import polytomy as pt
-from polytomy.cli.holdout import Holdout
+from polytomy.cli.options.holdout import Holdout
 from polytomy.io.table import Table
 
 

@@ -13,8 +13,8 @@ from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import polytomy as pt
-from polytomy.cli import scoring
-from polytomy.cli.options import Reading
+from polytomy.cli.applying import scoring
+from polytomy.cli.options.common import Reading
 from tests.storage import zoo
 
 OVO, VOTE = ("--strategy", "ovo"), ("--strategy", "ovo", "--rule", "vote")

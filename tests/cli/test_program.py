@@ -10,8 +10,9 @@ import time
 import pytest
 
 import polytomy as pt
-from polytomy.cli import main, scoring
-from polytomy.cli.console import print_json
+from polytomy.cli import main
+from polytomy.cli.applying import scoring
+from polytomy.cli.output.console import print_json
 from polytomy.report.text import format_table
 
 PROGRAM = [sys.executable, "-m", "polytomy"]

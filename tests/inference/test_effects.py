@@ -89,7 +89,7 @@ def test_bad_values(fitted, at, complaint):
 
 def test_effects_are_summed_in_blocks_of_rows(survey, monkeypatch):
     """Five times the rows take little more working memory, and give the same effects."""
-    monkeypatch.setattr("polytomy.inference.likelihood._BLOCK_VALUES", 1)
+    monkeypatch.setattr("polytomy.inference.models.likelihood._BLOCK_VALUES", 1)
     peaks, estimates = [], []
     for repeats in (2, 10):
         rows = survey.loc[survey.index.repeat(repeats)]

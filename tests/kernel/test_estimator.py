@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import polytomy as pt
-from polytomy.estimators import kernel_options
+from polytomy.estimators.classifiers import kernel_options
 
 KINDS = {
     "softmax": pt.SoftmaxClassifier(n_landmarks=30),

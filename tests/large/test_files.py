@@ -7,8 +7,8 @@ import polars as pl
 import pytest
 
 import polytomy as pt
-from polytomy.cli import large_fit
 from polytomy.cli.main import run
+from polytomy.cli.training import large_fit
 
 
 @pytest.fixture(autouse=True)

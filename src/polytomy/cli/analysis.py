@@ -12,15 +12,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from polytomy.cli.console import print_json, print_notices, waiting
-from polytomy.cli.options import Reading, check_output, column_names, option
-from polytomy.cli.paper import Tables
+from polytomy.cli.options.common import Reading, check_output, column_names, option
+from polytomy.cli.options.paper import Tables
+from polytomy.cli.output.console import print_json, print_notices, waiting
 from polytomy.errors import InputError
 from polytomy.report.text import printable
 from polytomy.storage.atomic import atomic_write
 
 if TYPE_CHECKING:
-    from polytomy.inference.results import FitResult
+    from polytomy.inference.results.base import FitResult
     from polytomy.io.table import Table
 
 MODEL, _SURVEY, TABLES, _FILES = "Model", "Survey design", "More tables", "Files"

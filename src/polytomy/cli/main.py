@@ -11,8 +11,8 @@ import typer
 
 from polytomy import __version__
 from polytomy.cli import process
-from polytomy.cli.console import notice, warnings_as_notices
-from polytomy.cli.groups import Command, with_option_groups
+from polytomy.cli.options.groups import Command, with_option_groups
+from polytomy.cli.output.console import notice, warnings_as_notices
 from polytomy.errors import InputError, MissingExtraError, options_as_flags
 
 # Each is the function of that name in the module of that name. Such a module imports nothing
@@ -73,7 +73,7 @@ def _dispatch(arguments: list[str]) -> None:
     )
     app.callback()(_polytomy)
     for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
-        command = getattr(import_module(f"polytomy.cli.{name}"), name)
+        command = getattr(import_module(f"polytomy.cli.commands.{name}"), name)
         app.command(name)(_interruptible(with_option_groups(command)))
     program: Any = typer.main.get_command(app)
     for command in (program, *program.commands.values()):

@@ -15,11 +15,11 @@ from polytomy.comparison.names import OURS, STRATEGIES, YARDSTICKS, joined, make
 from polytomy.comparison.race import Race
 from polytomy.comparison.results import Comparison
 from polytomy.errors import DataWarning, InputError, options_within
-from polytomy.estimators.arguments import check_flags, is_estimator
-from polytomy.estimators.base import check_classes
-from polytomy.estimators.kernel_options import KERNELS, check_kernel
-from polytomy.estimators.ordinal import class_ranks
-from polytomy.estimators.splits import make_folds
+from polytomy.estimators.classifiers.base import check_classes
+from polytomy.estimators.classifiers.kernel_options import KERNELS, check_kernel
+from polytomy.estimators.classifiers.ordinal import class_ranks
+from polytomy.estimators.inputs.arguments import check_flags, is_estimator
+from polytomy.estimators.inputs.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
 from polytomy.preprocessing.learning import Overrides

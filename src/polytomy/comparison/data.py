@@ -8,8 +8,8 @@ import numpy as np
 
 from polytomy.arrays import Floats, Ints, Labels
 from polytomy.errors import InputError
-from polytomy.estimators import validation
-from polytomy.estimators.blocks import refuse_blocks
+from polytomy.estimators.blocks.sources import refuse_blocks
+from polytomy.estimators.inputs import validation
 from polytomy.fitting.folds import Folds, as_groups
 from polytomy.io.names import listing
 from polytomy.io.table import Table, as_table

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, cast
 
 import polytomy
-from polytomy.estimators.base import Classifier
+from polytomy.estimators.classifiers.base import Classifier
 from polytomy.fitting.footprint import StrategyName
 
 STRATEGIES: tuple[StrategyName, ...] = ("softmax", "ovr", "ovo")

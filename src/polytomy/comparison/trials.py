@@ -13,7 +13,7 @@ from polytomy.arrays import Array, Bools, Features, Floats, Ints, Labels, is_spa
 from polytomy.comparison.data import Sample
 from polytomy.comparison.names import candidates_of, has_kernel, make_classifier, strategy_of
 from polytomy.errors import InputError, PolytomyWarning, option
-from polytomy.estimators.base import Classifier
+from polytomy.estimators.classifiers.base import Classifier
 from polytomy.estimators.external.adapter import fit_with, for_fold, gives_probabilities
 from polytomy.fitting.folds import stratified_folds
 from polytomy.fitting.footprint import check_fit

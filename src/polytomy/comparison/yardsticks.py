@@ -11,7 +11,7 @@ from polytomy.arrays import Ints, Labels, is_sparse, is_tensor, to_numpy
 from polytomy.comparison.data import Sample
 from polytomy.comparison.trials import Answers, Trial, answers_from, run_estimator
 from polytomy.errors import on_command_line
-from polytomy.estimators.validation import with_class_weights
+from polytomy.estimators.inputs.validation import with_class_weights
 from polytomy.threads import thread_count
 
 _WIDEST_SPARSE = 1000

@@ -14,10 +14,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytomy.arrays import Features, dense, is_sparse, to_numpy
 from polytomy.errors import InputError
-from polytomy.estimators import validation
-from polytomy.estimators.base import Predictor
+from polytomy.estimators.classifiers.base import Predictor
 from polytomy.estimators.external.adapter import AdaptedModel, as_fitted, is_adapted
 from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.inputs import validation
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.explanation.explainer import Explainer, average_row
 from polytomy.explanation.inputs import Inputs

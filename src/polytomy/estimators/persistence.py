@@ -15,14 +15,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytomy.errors import InputError, PolytomyWarning
 from polytomy.estimators import pipeline
-from polytomy.estimators.calibrated import CalibratedClassifier
-from polytomy.estimators.conformal import ConformalClassifier
-from polytomy.estimators.decision import DecisionClassifier, with_encoder_in_front
-from polytomy.estimators.one_vs_one import OvOClassifier
-from polytomy.estimators.one_vs_rest import OvRClassifier
-from polytomy.estimators.ordinal import OrdinalClassifier
-from polytomy.estimators.softmax import SoftmaxClassifier
+from polytomy.estimators.classifiers.one_vs_one import OvOClassifier
+from polytomy.estimators.classifiers.one_vs_rest import OvRClassifier
+from polytomy.estimators.classifiers.ordinal import OrdinalClassifier
+from polytomy.estimators.classifiers.softmax import SoftmaxClassifier
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
+from polytomy.estimators.wrappers.calibrated import CalibratedClassifier
+from polytomy.estimators.wrappers.conformal import ConformalClassifier
+from polytomy.estimators.wrappers.decision import DecisionClassifier, with_encoder_in_front
 from polytomy.inference.output.table import ResultTable
 from polytomy.models.reference import Reference
 from polytomy.models.saved_fit import SavedFit

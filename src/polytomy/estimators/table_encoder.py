@@ -14,8 +14,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytomy.arrays import Bools, Features, Labels, is_sparse
 from polytomy.errors import DataWarning, InputError
-from polytomy.estimators.arguments import check_flags
-from polytomy.estimators.validation import row_weights
+from polytomy.estimators.inputs.arguments import check_flags
+from polytomy.estimators.inputs.validation import row_weights
 from polytomy.io.frames import are_records
 from polytomy.io.names import as_names, fold, listing, unique_names
 from polytomy.io.options import ReadOptions

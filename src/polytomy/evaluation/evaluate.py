@@ -11,15 +11,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytomy.arrays import Floats, is_tensor, to_numpy
 from polytomy.errors import DataWarning, InputError
-from polytomy.estimators import validation
-from polytomy.estimators.arguments import is_estimator
-from polytomy.estimators.base import Predictor
-from polytomy.estimators.blocks import refuse_blocks
-from polytomy.estimators.decision import with_encoder_in_front
+from polytomy.estimators.blocks.sources import refuse_blocks
+from polytomy.estimators.classifiers.base import Predictor
 from polytomy.estimators.explain import explain
 from polytomy.estimators.external.adapter import gives_probabilities, last_step
 from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.inputs import validation
+from polytomy.estimators.inputs.arguments import is_estimator
 from polytomy.estimators.table_encoder import TableEncoder
+from polytomy.estimators.wrappers.decision import with_encoder_in_front
 from polytomy.evaluation.columns import ColumnFacts, sample_of
 from polytomy.evaluation.results import Evaluation
 from polytomy.evaluation.sums import RowSums, Scored

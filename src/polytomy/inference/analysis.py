@@ -9,11 +9,11 @@ import narwhals as nw
 from polytomy.errors import DataWarning, InputError, SeparationWarning
 from polytomy.inference.data.columns import Place, frame_row, open_frame, require
 from polytomy.inference.data.files import open_table, respelled, typed_frame
-from polytomy.inference.estimation import Estimates
 from polytomy.inference.formulas.formula import Formula, parse_formula
 from polytomy.inference.formulas.tokens import names_in
 from polytomy.inference.options import Options
 from polytomy.inference.output.summary import data_notes, separation_note
+from polytomy.inference.solving.estimation import Estimates
 from polytomy.report.text import printable
 
 

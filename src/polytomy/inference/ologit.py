@@ -12,11 +12,11 @@ from polytomy.errors import InputError, option, require_choice
 from polytomy.inference.analysis import read_data, warn_of
 from polytomy.inference.data.columns import find_level
 from polytomy.inference.data.sample import Sample, draw_sample
-from polytomy.inference.estimation import estimate
-from polytomy.inference.families import Ordinal
+from polytomy.inference.models.families import Ordinal
 from polytomy.inference.options import Options
-from polytomy.inference.ordinal_results import OLogitResult
-from polytomy.inference.results import listed_names
+from polytomy.inference.results.base import listed_names
+from polytomy.inference.results.ordinal import OLogitResult
+from polytomy.inference.solving.estimation import estimate
 from polytomy.io.names import listing
 from polytomy.threads import single_threaded_blas, thread_count
 

@@ -11,8 +11,8 @@ from scipy.sparse import csr_array
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import find_level, require
-from polytomy.inference.estimation import Estimates
 from polytomy.inference.output.table import Content, ResultTable, label_text, normal_columns
+from polytomy.inference.solving.estimation import Estimates
 
 # The share of its parts that a difference may be and still be rounding error.
 _CANCELLED = 1e-12

@@ -13,10 +13,10 @@ from polytomy.arrays import Bools, Floats, Ints
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, Column, Place
 from polytomy.inference.effects.responses import response
-from polytomy.inference.estimation import Estimates
-from polytomy.inference.likelihood import row_blocks
-from polytomy.inference.limit import Limit
+from polytomy.inference.models.likelihood import row_blocks
 from polytomy.inference.output.summary import firth_advice
+from polytomy.inference.separation.limit import Limit
+from polytomy.inference.solving.estimation import Estimates
 from polytomy.threads import single_threaded_blas, thread_map
 
 # How far an aliased column may stray from the others, relative to its size.

@@ -23,8 +23,8 @@ from polytomy.inference.data.columns import (
 )
 from polytomy.inference.data.files import open_table, respelled, typed_frame
 from polytomy.inference.effects.margins import Block, refuse_complete_separation, why_unknown
-from polytomy.inference.estimation import Estimates
-from polytomy.inference.likelihood import row_blocks
+from polytomy.inference.models.likelihood import row_blocks
+from polytomy.inference.solving.estimation import Estimates
 
 # A value this far outside, as a share of the range, is the last one after rounding.
 _ROUNDING = 1e-6

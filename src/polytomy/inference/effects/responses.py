@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import expit, ndtr
 
 from polytomy.arrays import Bools, Floats, softmax
-from polytomy.inference.cumulative import Cumulative
-from polytomy.inference.likelihood import Likelihood
+from polytomy.inference.models.cumulative import Cumulative
+from polytomy.inference.models.likelihood import Likelihood
 
 
 class SoftmaxResponse:

@@ -24,8 +24,8 @@ from polytomy.inference.effects.margins import (
     why_unknown,
 )
 from polytomy.inference.effects.subgroups import subgroups
-from polytomy.inference.estimation import Estimates
 from polytomy.inference.output.table import logit_interval, normal_columns
+from polytomy.inference.solving.estimation import Estimates
 
 _LIMITS = (
     "The data is separated, so these are limits, in which the ruled-out classes have probability "

@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from polytomy.arrays import Bools, Floats, Ints
 from polytomy.errors import InputError
-from polytomy.inference.families import THRESHOLD
+from polytomy.inference.models.families import THRESHOLD
 from polytomy.inference.output.table import Content
 from polytomy.report.canvas import BLUE, INK, MUTED, RED, RULE, Drawing, lettering, shortened
 

@@ -9,11 +9,11 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.errors import option
 from polytomy.inference.data.columns import Categories
-from polytomy.inference.estimation import Estimates, limits, undetermined
-from polytomy.inference.families import THRESHOLD, Ordinal
-from polytomy.inference.hypotheses import AdjustedF, Test
+from polytomy.inference.hypotheses.restrictions import AdjustedF, Test
+from polytomy.inference.models.families import THRESHOLD, Ordinal
 from polytomy.inference.output.layout import figure_text
 from polytomy.inference.output.table import normal_columns
+from polytomy.inference.solving.estimation import Estimates, limits, undetermined
 
 # A rule of thumb: with fewer, sandwich errors run noticeably too small.
 _FEW_CLUSTERS = 30

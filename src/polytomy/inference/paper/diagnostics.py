@@ -10,12 +10,12 @@ from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories
 from polytomy.inference.effects.responses import response
-from polytomy.inference.estimation import Estimates, estimate
-from polytomy.inference.families import Ordinal
 from polytomy.inference.formulas.expressions import Expression
 from polytomy.inference.formulas.formula import Factor
-from polytomy.inference.hypotheses import Test, figures_of, referred, run_test, without
-from polytomy.inference.likelihood import row_blocks
+from polytomy.inference.hypotheses.restrictions import Test, figures_of, referred, run_test, without
+from polytomy.inference.models.families import Ordinal
+from polytomy.inference.models.likelihood import row_blocks
+from polytomy.inference.solving.estimation import Estimates, estimate
 
 _GROUP = "group of fitted values"
 # Rows with the same values must tie, however their sums were rounded.

@@ -9,10 +9,10 @@ import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.errors import DataWarning, InputError, option
-from polytomy.inference.estimation import Estimates
 from polytomy.inference.formulas.transforms import Transform
 from polytomy.inference.output.table import Content, ResultTable, logit_interval, normal_columns
-from polytomy.inference.results import FitResult, Predictor
+from polytomy.inference.results.base import FitResult, Predictor
+from polytomy.inference.solving.estimation import Estimates
 
 # Facts of one fit that have no pooled counterpart.
 _NOT_POOLED = ("likelihood", "test", "R²", "AIC")

@@ -5,18 +5,18 @@ from dataclasses import asdict
 import numpy as np
 
 from polytomy.errors import InputError
-from polytomy.inference.basis import Basis
-from polytomy.inference.cumulative import Cumulative
 from polytomy.inference.data.columns import Categories, Column, frame_row
 from polytomy.inference.data.sample import Sample
-from polytomy.inference.estimation import Estimates
-from polytomy.inference.families import Family, Nominal, Ordinal
 from polytomy.inference.formulas.design import lay_out
 from polytomy.inference.formulas.formula import Formula, parse_formula
 from polytomy.inference.formulas.transforms import Transform
+from polytomy.inference.models.cumulative import Cumulative
+from polytomy.inference.models.families import Family, Nominal, Ordinal
 from polytomy.inference.options import Options
 from polytomy.inference.output.table import Content, ResultTable
-from polytomy.inference.results import FitResult, Predictor
+from polytomy.inference.results.base import FitResult, Predictor
+from polytomy.inference.solving.basis import Basis
+from polytomy.inference.solving.estimation import Estimates
 from polytomy.models.saved_fit import SavedFit
 
 _LEARNED = ("mean", "spread", "knots", "boundary", "state")

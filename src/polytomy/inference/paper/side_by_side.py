@@ -10,16 +10,16 @@ import numpy as np
 
 from polytomy.errors import DataWarning, InputError
 from polytomy.inference.data.columns import Categories, require
-from polytomy.inference.estimation import Estimates
-from polytomy.inference.families import Ordinal
 from polytomy.inference.formulas.design import Part, Term
+from polytomy.inference.hypotheses.nested import same_rows
+from polytomy.inference.models.families import Ordinal
 from polytomy.inference.output import summary
 from polytomy.inference.output.layout import Layout
 from polytomy.inference.output.table import Content, ResultTable
 from polytomy.inference.output.workbook import Sheet
-from polytomy.inference.paper.nested import same_rows
 from polytomy.inference.paper.pooling import PooledFit
-from polytomy.inference.results import FitResult
+from polytomy.inference.results.base import FitResult
+from polytomy.inference.solving.estimation import Estimates
 from polytomy.report.text import printable
 
 _MOST_DIGITS = 12

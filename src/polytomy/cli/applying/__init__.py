@@ -1,0 +1,1 @@
+"""From a saved model and a file to predictions and scores."""

@@ -1,0 +1,193 @@
+"""``polytomy compare``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from polytomy.cli.options.common import (
+    Columns,
+    Data,
+    Json,
+    Reading,
+    Report,
+    Target,
+    check_model_output,
+    check_output,
+    check_report,
+    option,
+    possible_names,
+    report_title,
+)
+from polytomy.cli.options.method import SCORING_HELP, Method, Scoring, class_weights
+from polytomy.cli.options.order import class_order
+from polytomy.cli.output.console import notice, print_json, print_notices, working
+from polytomy.cli.training.table import Training, read_training, saved_model
+from polytomy.errors import InputError
+
+if TYPE_CHECKING:
+    from polytomy.arrays import Labels
+
+_FITS, _FOLDS = "Candidates", "Cross-validation"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """The options that `polytomy.compare` takes under the same names."""
+
+    strategies: Annotated[
+        list[str] | None, option(_FITS, "Some of softmax,ovr,ovo (all).", metavar="NAMES")
+    ] = None
+    order: Annotated[
+        list[str] | None,
+        option(_FITS, "The classes from lowest to highest: try ordinal too.", metavar="A,B,C"),
+    ] = None
+    kernels: Annotated[
+        list[str] | None,
+        option(
+            _FITS, "Some of linear,rbf (linear, and rbf for ovo if it is quick).", metavar="NAMES"
+        ),
+    ] = None
+    boosting: Annotated[
+        bool | None, option(_FITS, "Run gradient boosting as a yardstick (unless it is slow).")
+    ] = None
+    C: Annotated[
+        str, option(_FITS, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
+    ] = "cv"
+    l1_ratio: Annotated[float, option(_FITS, "From 0 (ridge) to 1 (lasso).", metavar="R")] = 0.0
+    class_weight: Annotated[
+        list[str] | None,
+        option(_FITS, "balanced, or CLASS=WEIGHT. Repeat for more classes.", metavar="WEIGHT"),
+    ] = None
+    n_jobs: Annotated[int | None, option(_FITS, "Threads (all cores).", metavar="N")] = None
+    cv: Annotated[int | None, option(_FOLDS, "Folds to judge on (5).", metavar="N")] = None
+    groups: Annotated[
+        str | None, option(_FOLDS, "Rows that share this value share a fold.", metavar="COLUMN")
+    ] = None
+    scoring: Annotated[Scoring | None, option(_FOLDS, SCORING_HELP, metavar="METRIC")] = None
+    one_se: Annotated[
+        bool, option(_FOLDS, "The smallest C within a standard error of the best.", "--one-se")
+    ] = False
+    random_state: Annotated[int, option(_FOLDS, "Shuffles the folds.", metavar="N")] = 0
+
+    def __post_init__(self) -> None:
+        """Refuse what ``fit`` would refuse, before any file is read."""
+        Method(
+            l1_ratio=self.l1_ratio, n_jobs=self.n_jobs, cv=self.cv, random_state=self.random_state
+        )
+        Method(C=self.C, one_se=self.one_se)
+
+    def options(self, y: "Labels") -> dict[str, Any]:
+        """The classifiers' arguments."""
+        same = ("l1_ratio", "one_se", "random_state", "n_jobs")
+        return {name: getattr(self, name) for name in same} | {
+            "C": Method(C=self.C).inverse_penalty,
+            "scoring": self.scoring or "log_loss",
+            "class_weight": class_weights(self.class_weight, y),
+        }
+
+
+def compare(
+    data: Data,
+    *,
+    target: Target = None,
+    test: Annotated[
+        str | None, typer.Option(metavar="DATA", help="Judge on this file, instead of on folds.")
+    ] = None,
+    report: Report = None,
+    predictions: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each row's out-of-fold predictions.")
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="MODEL", help="Save the best, fitted on all DATA."),
+    ] = None,
+    as_json: Json = False,
+    contest: Contest,
+    columns: Columns,
+    reading: Reading,
+) -> None:
+    """Try softmax, one-vs-rest and one-vs-one on a table, and say which to use."""
+    from polytomy.cli.output import writers
+
+    _check_files(data, test, report, output, predictions)
+    form = writers.output_format(predictions, None)
+    if test is not None and contest.cv is not None:
+        raise InputError("--test takes the place of the folds. Give either it or --cv.")
+    training = read_training(data, target, reading, columns, contest.groups)
+
+    from polytomy.cli.training.counts import as_cases
+    from polytomy.comparison.compare import Entries, compare_dataset
+    from polytomy.comparison.data import checked_dataset, with_test_set
+    from polytomy.storage.model_file import write_model
+
+    training = as_cases(training)
+    rows = (training.table, training.y, training.weights, training.groups)
+    dataset = checked_dataset(*rows, training.overrides)
+    if test is not None:
+        dataset = with_test_set(dataset, _read_test(test, training, reading, columns))
+    strategies, kernels = (
+        [name for name in possible_names(given) if "," not in name] or None
+        for given in (contest.strategies, contest.kernels)
+    )
+    options = contest.options(training.y)
+    if contest.order:
+        options["order"] = class_order(contest.order, None, dataset.labels)
+    with working("Comparing") as progress:
+        entries = Entries(strategies, kernels, boosting=contest.boosting)
+        result = compare_dataset(dataset, entries, contest.cv or 5, options, progress)
+    # The files come first: a reader that closes the pipe early must not cost the user them.
+    try:
+        if report is not None:
+            result.to_html(report, title=report_title(training.target, data))
+        if predictions is not None:
+            frame = result._findings.located(result.predictions)
+            writers.write_rows([frame], predictions, form, exact=False)
+        if output is not None:
+            with working("Fitting on all rows"):
+                encoder, classifier = result.refit()
+            write_model(saved_model(classifier, encoder.encoding_, training), output)
+    finally:
+        if as_json:
+            print_json(result.to_dict())
+        else:
+            print(result, flush=True)
+    if report is not None:
+        notice(f"The report is in {report}.")
+    if output is not None:
+        notice(f"Saved {result.recommended}, fitted on all rows, to {output}.")
+
+
+def _check_files(
+    data: str, test: str | None, report: Path | None, output: Path | None, predictions: Path | None
+) -> None:
+    check_report(report, output, data, test)
+    if output is not None:
+        check_model_output(output, data, test)
+    if predictions is not None:
+        check_output(predictions, data, test)
+        if predictions.resolve() in [path.resolve() for path in (report, output) if path]:
+            raise InputError("--predictions names the file of another output. Give it its own.")
+    if test is not None and Path(test).resolve() == Path(data).resolve():
+        raise InputError("--test is DATA itself, which flatters any model. Leave --test out.")
+
+
+def _read_test(
+    test: str, training: Training, reading: Reading, columns: Columns
+) -> tuple[Any, ...]:
+    """The test file, read with the types of the training file. It need not have weights."""
+    from polytomy.io.names import fold
+    from polytomy.io.reading import read
+    from polytomy.preprocessing.target import split_target
+
+    if reading.labels is not None:
+        raise InputError("--labels is for DATA alone. For --test, save both as npz, with X and y.")
+    table = read(test, reading.options())
+    weighted = columns.weight and fold(columns.weight) in map(fold, table.columns)
+    weight = columns.weight if weighted else None
+    labelled = split_target(table, training.target, weight, training=False)
+    print_notices([*table.notices, *labelled.notices])
+    if columns.weight and not weighted:
+        notice(f"{table.name} has no column of weights, so each test row counts once.")
+    return labelled.table, labelled.y, labelled.weights

@@ -1,0 +1,30 @@
+"""``polytomy compile``."""
+
+from polytomy.cli.output.console import notice, working
+from polytomy.errors import InputError
+
+
+def compile() -> None:
+    """Build all the kernels now, so that no later fit waits for them, as in a container image."""
+    from filelock import FileLock, Timeout
+
+    from polytomy import compilation
+    from polytomy.fitting.kernel_build import build
+
+    if compilation.jit_is_disabled():
+        raise InputError("NUMBA_DISABLE_JIT is set, so nothing can be compiled. Unset it.")
+    folder = compilation.cache_folder()
+    if folder is None:
+        raise InputError("No folder for the kernels can be written. Set NUMBA_CACHE_DIR to one.")
+    if not all(map(compilation.is_built, compilation.COMPILE_SECONDS)):
+        lock = FileLock(folder / compilation.LOCK)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            notice("Waiting for the build that is under way.")
+        else:
+            notice("Compiling the kernels, which takes a few minutes.")
+        with working("Compiling") as progress, lock:
+            build(folder, progress=progress)
+        lock.release(force=True)
+    print(f"The kernels are in {folder}")

@@ -1,0 +1,30 @@
+"""``polytomy drift``."""
+
+import sys
+
+import typer
+
+from polytomy.cli.options.common import Data, Json, ModelFile, Reading
+from polytomy.cli.output.console import print_json
+
+_MOVED = 3
+
+
+def drift(model: ModelFile, data: Data, reading: Reading, as_json: Json = False) -> None:
+    """Compare new rows with those of training. The exit status is 3 if anything moved."""
+    from polytomy.cli.applying.scoring import Scorer
+    from polytomy.report.drift import measure_drift, watched_encoding
+
+    scorer = Scorer(model, None, None)
+    encoding = watched_encoding(scorer.saved.fitted, scorer.saved.encoding)
+    with scorer.reading(data, reading, (), show=True) as tables:
+        found = measure_drift(
+            scorer.saved.fitted, encoding, map(scorer.saved.with_its_names, tables)
+        )
+    if as_json:
+        print_json(found.to_dict())
+    else:
+        print(found)
+    sys.stdout.flush()
+    if found.moved:
+        raise typer.Exit(_MOVED)

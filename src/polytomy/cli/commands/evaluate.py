@@ -1,0 +1,66 @@
+"""``polytomy evaluate``."""
+
+from typing import Annotated
+
+import typer
+
+from polytomy.cli.options.common import (
+    Cutoff,
+    Data,
+    Device,
+    HoldoutColumn,
+    Json,
+    ModelFile,
+    Reading,
+    Report,
+    check_report,
+    report_title,
+)
+from polytomy.cli.options.decisions import Costs, MinConfidence
+from polytomy.cli.output.console import print_json, print_notices
+
+
+def evaluate(
+    model: ModelFile,
+    data: Data,
+    reading: Reading,
+    target: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="The true classes, if not named as when fitting."),
+    ] = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Each row's weight or count.")
+    ] = None,
+    holdout: HoldoutColumn = None,
+    costs: Costs = None,
+    min_confidence: MinConfidence = None,
+    cutoff: Cutoff = None,
+    device: Device = None,
+    report: Report = None,
+    as_json: Json = False,
+) -> None:
+    """Measure a model on labelled rows: accuracy, F1, AUC, log loss, recall, confusion."""
+    from polytomy.cli.applying.outcomes import Outcomes, write_report
+    from polytomy.cli.applying.scoring import Scorer
+    from polytomy.cli.options.holdout import Holdout, SplitWatch
+
+    check_report(report, None, model, data, reading.labels, costs)
+    scorer = Scorer(model, cutoff, device)
+    scorer.decide_by(costs, min_confidence)
+    target = target or scorer.saved.target
+    outcomes = Outcomes(scorer, target, weight, for_page=report is not None)
+    held, watch = Holdout(holdout) if holdout else None, SplitWatch()
+    with scorer.reading(data, reading, [target] if target else [], show=True) as tables:
+        for table in tables:
+            outcomes.add(held.held_rows(table) if held else watch.seen(table))
+    if held:
+        print_notices([held.summary(training=False)])
+    result = outcomes.result(watch.warnings(target))
+    try:  # the page comes first: a reader that closes the pipe early must not cost the user it
+        if report is not None:
+            write_report(result, report, report_title(target, data))
+    finally:
+        if as_json:
+            print_json(result.to_dict())
+        else:
+            print(result)

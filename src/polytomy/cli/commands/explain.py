@@ -1,0 +1,83 @@
+"""``polytomy explain``."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from polytomy.cli.options.common import Data, Json, ModelFile, Reading, check_output
+from polytomy.cli.output.console import print_json
+from polytomy.errors import InputError
+
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+
+    from polytomy.cli.applying.scoring import Scorer
+    from polytomy.explanation.importance import Importance
+    from polytomy.explanation.row import RowReasons
+    from polytomy.io.table import Table
+
+_PICTURES = (".png", ".svg", ".pdf")
+
+
+def explain(
+    model: ModelFile,
+    data: Data,
+    reading: Reading,
+    row: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="Give the reasons of this row, counted from 1."),
+    ] = None,
+    top: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many columns and words to list.")
+    ] = 15,
+    plot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draw them, as .png, .svg or .pdf.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Show how much each column matters to a model's predictions, or why one row got its own."""
+    from polytomy.cli.applying.scoring import Scorer
+    from polytomy.storage.atomic import atomic_write
+
+    if plot is not None:
+        check_output(plot, model, data, reading.labels)
+        if plot.suffix.lower() not in _PICTURES:
+            raise InputError(f"--plot writes {', '.join(_PICTURES)}. Use {plot.stem}.png.")
+    scorer = Scorer(model, None, None)
+    with scorer.reading(data, reading, [], show=True) as tables:
+        found = _importance(scorer, tables) if row is None else _reasons(scorer, tables, row)
+    if plot is not None:
+        with atomic_write(plot) as file:
+            found.plot(top).write(file, plot.suffix.lower()[1:])
+    if as_json:
+        print_json(found.to_dict(top))
+    else:
+        print(found.text(top))
+
+
+def _importance(scorer: "Scorer", tables: "Iterator[Table]") -> "Importance":
+    total = None
+    for table in tables:
+        for rows, X in scorer.blocks(table) if table.n_rows else ():
+            own = scorer.explain(X, scorer.decide(X, table, rows).predicted)._importance
+            total = own if total is None else total + own
+    if total is None:
+        raise InputError("There are no rows to explain.")
+    return total
+
+
+def _reasons(scorer: "Scorer", tables: "Iterator[Table]", number: int) -> "RowReasons":
+    import numpy as np
+
+    from polytomy.io.names import counted
+
+    passed = 0
+    for table in tables:
+        if number <= passed + table.n_rows:
+            own = table.take(np.array([number - 1 - passed]))
+            rows, X = next(scorer.blocks(own))
+            why = scorer.explain(X, scorer.decide(X, own, rows).predicted)
+            return why._row(0).with_cells(own)
+        passed += table.n_rows
+    raise InputError(f"--row {number} is beyond the end: there are {counted(passed, 'row')}.")

@@ -1,0 +1,47 @@
+"""``polytomy export``."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+
+from polytomy.cli.options.common import ModelFile, check_output, check_suffix
+from polytomy.errors import InputError, import_extra
+from polytomy.report.text import format_table
+from polytomy.storage.atomic import atomic_write
+
+
+def export(
+    model: ModelFile,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE.onnx", help="Where to write the graph.")
+    ],
+    dtype: Annotated[
+        Literal["float64", "float32"],
+        typer.Option(help="Of the numbers that go in, and of the probabilities."),
+    ] = "float64",
+) -> None:
+    """Write a model as ONNX, with the encoding of its columns."""
+    import_extra("onnx", "onnx")
+    from polytomy.storage.model_file import read_model
+    from polytomy.storage.onnx.export import onnx_model
+
+    if output.suffix.lower() in (".pt", ".pth"):
+        raise InputError("export writes ONNX. For a PyTorch module, use polytomy.to_torch.")
+    check_output(output, model)
+    check_suffix(output, "export writes ONNX", ".onnx")
+    exported = onnx_model(read_model(model), float32=dtype == "float32")
+    with atomic_write(output) as file:
+        file.write(exported.SerializeToString())
+    rows = [("input", *_described(value)) for value in exported.graph.input]
+    rows += [("output", *_described(value)) for value in exported.graph.output]
+    print(format_table(("Role", "Name", "Type", "Shape"), rows, "<"))
+
+
+def _described(value: Any) -> tuple[str, str, str]:
+    """The name, type and shape of one of a graph's inputs or outputs."""
+    from onnx import TensorProto
+
+    tensor = value.type.tensor_type
+    shape = ", ".join(str(axis.dim_param or axis.dim_value) for axis in tensor.shape.dim)
+    return value.name, TensorProto.DataType.Name(tensor.elem_type).lower(), f"[{shape}]"

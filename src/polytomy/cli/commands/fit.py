@@ -1,0 +1,157 @@
+"""``polytomy fit``."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from polytomy.cli.options.common import (
+    Columns,
+    Data,
+    Json,
+    Reading,
+    Target,
+    check_device,
+    check_model_output,
+    check_report,
+    on_device,
+    report_title,
+)
+from polytomy.cli.options.large import Large, scratch_folder
+from polytomy.cli.options.method import Method
+from polytomy.cli.output.console import notice, print_json, waiting
+from polytomy.cli.training.table import learn_columns, read_training, saved_model
+from polytomy.errors import InputError
+from polytomy.report.text import format_table
+
+if TYPE_CHECKING:
+    from polytomy.arrays import Floats, Labels
+    from polytomy.cli.training.held_out import HeldOutRows
+    from polytomy.evaluation.results import Evaluation
+    from polytomy.storage.saved import SavedModel
+
+_PERFECT_LOG_LOSS = 1e-3
+
+
+def fit(
+    data: Data,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
+    ],
+    method: Method,
+    columns: Columns,
+    reading: Reading,
+    large: Large,
+    target: Target = None,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", help="Write a page on the held-out rows.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Fit a classifier to a table, and save it. With --holdout, measure it too."""
+    from polytomy.cli.applying.outcomes import write_report
+    from polytomy.cli.output.description import describe
+    from polytomy.cli.training.held_out import HeldOutRows
+    from polytomy.io.folders import is_folder
+    from polytomy.rows.spool import scratch
+    from polytomy.storage.model_file import write_model
+
+    check_model_output(output, data, reading.labels, method.costs)
+    check_report(report, output, data, reading.labels, method.costs)
+    if report is not None and columns.holdout is None:
+        raise InputError("--report needs rows to judge on. Add --holdout 0.2, or a column.")
+    in_blocks = large.given or is_folder(data)
+    with scratch(scratch_folder(output)) as spool:
+        held = HeldOutRows(columns, target, method, spool if in_blocks else None)
+        if in_blocks:
+            from polytomy.cli.training.large_fit import fit_large
+
+            given = (data, target, method, columns, reading, large, output)
+            saved, rows = fit_large(*given, held.holdout)
+        else:
+            saved, rows = _fit_in_memory(data, target, method, columns, reading, held)
+        write_model(saved, output)
+        result = held.evaluate(saved, for_page=report is not None)
+    figures = rows | describe(saved)
+    _doubt_perfection(figures["path"])
+    try:
+        if report is not None:
+            if result is None:
+                raise InputError(f"The model is saved in {output}, but there is no report.")
+            write_report(result, report, report_title(saved.target, data))
+    finally:
+        if as_json:
+            print_json(figures | {"holdout": None if result is None else result.to_dict()})
+        else:
+            _print_text(figures, output, result)
+
+
+def _print_text(figures: dict[str, Any], output: Path, result: "Evaluation | None") -> None:
+    from polytomy.cli.output.description import column_table, overview
+
+    used = f"{figures['rows']:,}"
+    if figures["rows_without_target"]:
+        used += f", and {figures['rows_without_target']:,} left out for a missing target"
+    if result is not None:
+        print(f"On the held-out rows:\n{result}", end="\n\n")
+    print(column_table(figures["columns"]), end="\n\n")
+    print(format_table(None, [("Rows", used), *overview(figures), ("Saved to", output)], "<"))
+
+
+def _doubt_perfection(path: dict[str, Any] | None) -> None:
+    """Several columns can give the target away together, where none does alone."""
+    if path and path["metric"] == "log_loss" and (path["scores"] < _PERFECT_LOG_LOSS).any():
+        notice(
+            "Cross-validation finds next to no error. If that is a surprise, look among the "
+            "strongest features in `polytomy inspect` for one that is recorded after the outcome."
+        )
+
+
+def _fit_in_memory(
+    data: str,
+    target: str | None,
+    method: Method,
+    columns: Columns,
+    reading: Reading,
+    held: "HeldOutRows",
+) -> tuple["SavedModel", dict[str, Any]]:
+    """The model, and the counts of rows, when the whole table is read at once."""
+    from polytomy.cli.training.counts import case_rows
+
+    check_device(method.device)
+    training = read_training(data, target, reading, columns, method.groups, held.holdout)
+    if (method.cv or 0) > len(training.y):
+        raise InputError(f"--cv {method.cv} asks for more folds than the {len(training.y):,} rows.")
+    classifier = method.build(training.y, training.declared)
+    with waiting("Encoding"):
+        encoding = learn_columns(training)
+        X = encoding.transform(training.table, keep_float32=True)
+    y, weights = training.y, training.weights
+    _warn_of_lone_rows(y, weights)
+    held.note_training(training, encoding, X)
+    if method.uses_folds and (cases := case_rows(training, X)) is not None:
+        X, y, weights = X[cases], y[cases], None
+    # The fit may need the memory of the cells.
+    training = replace(training, table=training.table.without(training.table.columns))
+    X = on_device(X, method.device)
+    with waiting("Fitting on each fold", show=method.wrapped):
+        classifier.fit(X, y, sample_weight=weights, groups=training.groups)
+    classifier = method.finish(classifier)
+    rows = {"rows": len(training.y), "rows_without_target": training.n_unlabelled}
+    return saved_model(classifier, encoding, training), rows
+
+
+def _warn_of_lone_rows(y: "Labels", weights: "Floats | None") -> None:
+    import numpy as np
+
+    from polytomy.io.names import listing
+
+    classes, codes = np.unique(y, return_inverse=True)
+    sizes = np.bincount(codes, None if weights is None else np.ceil(weights))
+    if lone := classes[sizes == 1].tolist():
+        notice(
+            f"There is only one row of {listing(lone)}, too few to learn a class from. Correct or "
+            "remove a stray label.",
+            "warning",
+        )

@@ -1,0 +1,117 @@
+"""``polytomy inspect``."""
+
+from itertools import pairwise
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from polytomy.cli.options.common import Json, ModelFile
+from polytomy.cli.output.console import print_json
+from polytomy.report.text import format_table
+
+if TYPE_CHECKING:
+    from polytomy.storage.saved import SavedModel
+
+
+def inspect(
+    model: ModelFile,
+    top: Annotated[
+        int, typer.Option(min=1, metavar="N", help="How many features to list for each class.")
+    ] = 5,
+    as_json: Json = False,
+) -> None:
+    """Show a model's classes, columns, settings, convergence and strongest features."""
+    from polytomy.cli.output.description import column_table, describe, overview
+    from polytomy.models.saved_fit import SavedFit
+    from polytomy.storage.model_file import read_any
+
+    if isinstance(saved := read_any(model), SavedFit):
+        from polytomy.inference.paper.saving import LoadedFit
+
+        fit = LoadedFit(saved)
+        print(fit.to_json().rstrip() if as_json else fit)
+        return
+    figures = describe(saved)
+    figures["strongest_features"] = [] if "kernel" in figures else _strongest(saved, figures, top)
+    if as_json:
+        print_json(figures)
+        return
+    sections = [format_table(None, overview(figures), "<")]
+    if figures["columns"]:
+        sections.append(column_table(figures["columns"]))
+    if figures.get("costs") is not None:
+        sections.append(_cost_table(figures["classes"], figures["costs"]))
+    if figures["settings"]:
+        sections.append(format_table(("Setting", "Value"), figures["settings"].items(), "<"))
+    if path := figures["path"]:
+        sections.append(_path_table(path, figures["C"]))
+    if "order" in figures:
+        sections.append(_threshold_table(figures["order"], figures["thresholds"]))
+    sections.append(_strongest_table(figures))
+    print("\n\n".join(sections))
+
+
+def _strongest(saved: "SavedModel", figures: dict[str, Any], top: int) -> list[dict[str, Any]]:
+    """For each class, the features whose weights are furthest from 0.
+
+    An ordinal model has one vector of slopes, which are the weights of its highest class.
+    """
+    import numpy as np
+
+    from polytomy.models.directions import class_directions
+
+    weights = class_directions(saved.fitted.model)
+    names = saved.encoding.feature_names if saved.encoding else saved.fitted.feature_names
+    strongest = []
+    for label, row in zip(saved.fitted.classes.tolist(), weights, strict=True):
+        if "order" in figures and label != figures["order"][-1]:
+            continue
+        order = np.argsort(-np.abs(row), kind="stable")[:top]
+        features = [
+            {"feature": f"x{j}" if names is None else names[j], "weight": float(row[j])}
+            for j in order
+            if row[j]
+        ]
+        strongest.append({"class": label, "features": features})
+    return strongest
+
+
+def _cost_table(classes: list[Any], costs: Any) -> str:
+    rows = [
+        (true, *(f"{cost:g}" for cost in row)) for true, row in zip(classes, costs, strict=True)
+    ]
+    return format_table(("Cost if true (down), predicted (across)", *classes), rows)
+
+
+def _threshold_table(order: list[Any], thresholds: Any) -> str:
+    rows = [(*pair, f"{cut:.4g}") for pair, cut in zip(pairwise(order), thresholds, strict=True)]
+    return format_table(("Between", "And", "Threshold"), rows, "<<>")
+
+
+def _path_table(path: dict[str, Any], chosen: float) -> str:
+    best = abs(path["Cs"] - chosen).argmin()
+    rows = [
+        (f"{C:.4g}", f"{score:.4f}", "chosen" if index == best else "")
+        for index, (C, score) in enumerate(zip(path["Cs"], path["scores"], strict=True))
+    ]
+    return format_table(("C", path["metric"], ""), rows, ">><")
+
+
+def _strongest_table(figures: dict[str, Any]) -> str:
+    if "kernel" in figures:
+        return "A kernel model has no weight for a feature. polytomy explain ranks its columns."
+    rows = []
+    for entry in figures["strongest_features"]:
+        cells = [(f["feature"], f"{f['weight']:+.3g}") for f in entry["features"]]
+        cells = cells or [("(every weight is 0)", "")]
+        rows += [("" if i else entry["class"], *cell) for i, cell in enumerate(cells)]
+    if "order" in figures:
+        table = format_table(("Strongest features", "Slope"), [row[1:] for row in rows], "<>")
+        table += "\nA positive slope favours the higher classes."
+    else:
+        table = format_table(("Class", "Strongest features", "Weight"), rows, "<<>")
+    if figures["strategy"] == "ovo":
+        table += "\nA weight is the mean over the class's pairs."
+    if not figures["columns"]:
+        table += "\nWeights are per unit, so they compare only among features on one scale."
+    return table

@@ -1,0 +1,56 @@
+"""``polytomy mlogit``: coefficients with standard errors, tests and effects."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions, report
+from polytomy.cli.options.common import Data, Json, Reading, option
+from polytomy.cli.options.paper import Paper, Tables
+
+if TYPE_CHECKING:
+    from polytomy.inference.results.base import MLogitResult
+    from polytomy.io.table import Table
+
+
+def mlogit(
+    data: Data,
+    formula: Formula,
+    *,
+    reference: Annotated[
+        str | None,
+        option(MODEL, "The class to compare with; else the most frequent.", metavar="CLASS"),
+    ] = None,
+    model: Model,
+    risk_ratios: Annotated[
+        bool, option(TABLES, "Relative-risk ratios with intervals.", "--risk-ratios")
+    ] = False,
+    contrast: Annotated[
+        tuple[str, str] | None,
+        option(TABLES, "Coefficients of one class against another.", metavar="CLASS CLASS"),
+    ] = None,
+    test_merge: Annotated[
+        Literal["wald", "lr"] | None, option(TABLES, "Test whether each pair can be merged.")
+    ] = None,
+    questions: Questions,
+    paper: Paper,
+    reading: Reading,
+    files: Files,
+    as_json: Json = False,
+) -> None:
+    """Fit a multinomial logit, with standard errors, tests and marginal effects."""
+    from polytomy.inference.mlogit import mlogit as fit
+
+    fitted = partial(fit, reference=reference, **model.arguments())
+
+    def analyse(result: "MLogitResult", table: "Table") -> Tables:
+        tables: Tables = {}
+        if risk_ratios:
+            tables["risk_ratios"] = result.risk_ratios()
+        if contrast:
+            tables["contrast"] = result.contrast(*contrast)
+        tables |= questions.tests(result)
+        if test_merge:
+            tables["test_merge"] = result.test_merge(method=test_merge)
+        return tables | questions.estimates(result, table)
+
+    report(partial(paper.tables, formula, fitted, analyse), data, reading, files, as_json)

@@ -1,0 +1,58 @@
+"""``polytomy ologit``: the same as ``mlogit``, for ordered classes."""
+
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from polytomy.cli import analysis
+from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions
+from polytomy.cli.options.common import Data, Json, Reading, option
+from polytomy.cli.options.order import Order, named_classes
+from polytomy.cli.options.paper import Paper, Tables
+
+if TYPE_CHECKING:
+    from polytomy.inference.results.ordinal import OLogitResult
+    from polytomy.io.table import Table
+
+
+def ologit(
+    data: Data,
+    formula: Formula,
+    *,
+    order: Order = None,
+    link: Annotated[
+        Literal["logit", "probit"], option(MODEL, "Logistic or normal noise.")
+    ] = "logit",
+    non_parallel: Annotated[
+        list[str] | None,
+        option(MODEL, "Give this a slope for each cut. Repeat for more.", metavar="TERM"),
+    ] = None,
+    model: Model,
+    odds_ratios: Annotated[
+        bool, option(TABLES, "Odds ratios with intervals.", "--odds-ratios")
+    ] = False,
+    test_parallel: Annotated[
+        Literal["wald", "lr"] | None, option(TABLES, "Test proportional odds.")
+    ] = None,
+    questions: Questions,
+    paper: Paper,
+    reading: Reading,
+    files: Files,
+    as_json: Json = False,
+) -> None:
+    """Fit an ordered logit or probit, with standard errors, tests and marginal effects."""
+    from polytomy.inference.ologit import ologit as fit
+
+    arguments = model.arguments()
+    classes = named_classes(order)
+    fitted = partial(fit, order=classes, link=link, non_parallel=non_parallel or (), **arguments)
+
+    def analyse(result: "OLogitResult", table: "Table") -> Tables:
+        tables: Tables = {}
+        if odds_ratios:
+            tables["odds_ratios"] = result.odds_ratios()
+        tables |= questions.tests(result)
+        if test_parallel:
+            tables["test_parallel"] = result.test_parallel(method=test_parallel)
+        return tables | questions.estimates(result, table)
+
+    analysis.report(partial(paper.tables, formula, fitted, analyse), data, reading, files, as_json)

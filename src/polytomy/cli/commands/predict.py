@@ -1,0 +1,84 @@
+"""``polytomy predict``."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from polytomy.cli.options.common import (
+    Cutoff,
+    Data,
+    Device,
+    ModelFile,
+    Reading,
+    check_output,
+    possible_names,
+)
+from polytomy.cli.options.decisions import Costs, MinConfidence
+from polytomy.errors import InputError
+
+
+def predict(
+    model: ModelFile,
+    data: Data,
+    reading: Reading,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Instead of standard output."),
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMNS", help="Copy these columns, such as an ID, to the output."),
+    ] = None,
+    top: Annotated[
+        int | None, typer.Option(min=1, metavar="K", help="Give the K best classes, not all.")
+    ] = None,
+    explain: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Add each row's N strongest reasons.")
+    ] = None,
+    costs: Costs = None,
+    min_confidence: MinConfidence = None,
+    cutoff: Cutoff = None,
+    device: Device = None,
+    diagnose: Annotated[
+        bool, typer.Option("--diagnose", help="For one-vs-one: add ties, cycles and disagreement.")
+    ] = False,
+    output_format: Annotated[
+        Literal["csv", "tsv", "parquet", "jsonl"] | None,
+        typer.Option(metavar="NAME", help="csv, tsv, parquet or jsonl, if FILE does not say."),
+    ] = None,
+    exact: Annotated[
+        bool,
+        typer.Option("--exact", help="Put no apostrophe before text that looks like a formula."),
+    ] = False,
+) -> None:
+    """Write each row's prediction, then the probability of each class."""
+    from polytomy.cli.applying.answers import Answers
+    from polytomy.cli.applying.scoring import Scorer, open_any
+    from polytomy.cli.output import writers
+    from polytomy.models.saved_fit import SavedFit
+
+    output = None if str(output) == "-" else output
+    if output is not None:
+        check_output(output, model, data, reading.labels, costs)
+    form = writers.output_format(output, output_format)
+    if isinstance(saved := open_any(model), SavedFit):
+        from polytomy.cli.applying.saved_fit import predictions
+
+        others = (top, explain, costs, min_confidence, cutoff, device)
+        if diagnose or any(given is not None for given in others):
+            raise InputError(
+                "A fit of mlogit or ologit gives predictions and probabilities only. Leave out "
+                "all options but --keep and those for reading and writing."
+            )
+        writers.write_rows(predictions(saved, data, reading, keep), output, form, exact=exact)
+        return
+    scorer = Scorer(saved, cutoff, device)
+    scorer.decide_by(costs, min_confidence)
+    answers = Answers(scorer, keep, top, diagnose, explain, labels_as_text=form in ("csv", "tsv"))
+    # A bar would cut into rows that reach the terminal, directly or through a pipe.
+    show = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
+    with scorer.reading(data, reading, possible_names(keep), show=show) as tables:
+        frames = (frame for table in tables for frame in answers.frames(table))
+        writers.write_rows(frames, output, form, exact=exact)

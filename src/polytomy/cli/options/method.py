@@ -1,0 +1,297 @@
+"""The options that say which classifier to fit, and that classifier."""
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import polytomy
+from polytomy.cli.options.common import Device, option
+from polytomy.cli.options.decisions import Costs, MinConfidence, read_costs
+from polytomy.cli.options.order import Order, class_order
+from polytomy.errors import InputError
+
+if TYPE_CHECKING:
+    from polytomy.arrays import Labels
+    from polytomy.preprocessing.cost_table import LabelledCosts
+
+_MODEL, _FOLDS, _PAIRS = "Model", "Cross-validation", "One-vs-one"
+_DOUBT = "Calibration and prediction sets"
+
+STRATEGIES = {
+    "softmax": "SoftmaxClassifier",
+    "ovr": "OvRClassifier",
+    "ovo": "OvOClassifier",
+    "ordinal": "OrdinalClassifier",
+}
+Scoring = Literal["log_loss", "brier", "accuracy", "balanced_accuracy"]
+SCORING_HELP = "What C is chosen by: log_loss (the default), brier, accuracy or balanced_accuracy."
+
+_RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
+    "l1_ratio": (lambda ratio: 0 <= ratio <= 1, "from 0 to 1"),
+    "tol": (lambda gap: 0 < gap < 1, "above 0 and below 1"),
+    "gamma": (
+        lambda text: text in ("cv", "scale") or 0 < _number(text) < math.inf,
+        "a number above 0, scale or cv",
+    ),
+    "n_landmarks": (lambda count: count >= 2, "2 or more"),
+    "max_iter": (lambda steps: steps >= 1, "1 or more"),
+    "n_jobs": (lambda threads: threads != 0, "other than 0"),
+    "cv": (lambda folds: folds >= 2, "2 or more"),
+    "random_state": (lambda seed: 0 <= seed < 2**32, "from 0 to 4294967295"),
+    "coverage": (lambda share: 0 < share < 1, "above 0 and below 1"),
+    "rank_penalty": (lambda penalty: 0 <= penalty < math.inf, "0 or more"),
+    "min_confidence": (lambda least: 0 <= least <= 1, "from 0 to 1"),
+}
+_NOT_ORDINAL = ("kernel", "gamma", "n_landmarks", "l1_ratio")
+_SET_OPTIONS = ("per_class", "set_method", "rank_penalty", "never_empty")
+
+
+@dataclass(frozen=True)
+class Method:
+    """The classifier's arguments, named as in Python. ``None`` leaves Python's default."""
+
+    strategy: Annotated[
+        Literal["softmax", "ovr", "ovo", "ordinal"],
+        option(_MODEL, "softmax, ovr, ovo, or ordinal for ordered classes.", metavar="NAME"),
+    ] = "softmax"
+    order: Order = None
+    C: Annotated[
+        str, option(_MODEL, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
+    ] = "cv"
+    kernel: Annotated[
+        Literal["linear", "rbf"] | None,
+        option(_MODEL, "linear (the default), or rbf for curved boundaries.", metavar="NAME"),
+    ] = None
+    gamma: Annotated[
+        str | None,
+        option(_MODEL, "Of the rbf kernel: cv (the default), scale or a number.", metavar="G"),
+    ] = None
+    n_landmarks: Annotated[
+        int | None, option(_MODEL, "Training rows that the kernel is expanded on.", metavar="N")
+    ] = None
+    l1_ratio: Annotated[
+        float | None, option(_MODEL, "From 0 (ridge, the default) to 1 (lasso).", metavar="R")
+    ] = None
+    grouped: Annotated[
+        bool, option(_MODEL, "The lasso drops a feature for all classes at once.", "--grouped")
+    ] = False
+    class_weight: Annotated[
+        list[str] | None,
+        option(_MODEL, "balanced, or CLASS=WEIGHT. Repeat for more classes.", metavar="WEIGHT"),
+    ] = None
+    fit_intercept: Annotated[bool, option(_MODEL, "Whether to fit intercepts.")] = True
+    tol: Annotated[
+        float | None, option(_MODEL, "Relative gap to the optimum (1e-6).", metavar="GAP")
+    ] = None
+    max_iter: Annotated[int | None, option(_MODEL, "Most iterations (500).", metavar="N")] = None
+    n_jobs: Annotated[int | None, option(_MODEL, "Threads (all cores).", metavar="N")] = None
+    device: Device = None
+
+    cv: Annotated[int | None, option(_FOLDS, "Folds (5).", metavar="N")] = None
+    groups: Annotated[
+        str | None, option(_FOLDS, "Rows that share this value share a fold.", metavar="COLUMN")
+    ] = None
+    scoring: Annotated[Scoring | None, option(_FOLDS, SCORING_HELP, metavar="METRIC")] = None
+    one_se: Annotated[
+        bool, option(_FOLDS, "The smallest C within a standard error of the best.", "--one-se")
+    ] = False
+    random_state: Annotated[int | None, option(_FOLDS, "Shuffles the folds (0).", metavar="N")] = (
+        None
+    )
+
+    rule: Annotated[
+        Literal["coupling", "vote"] | None,
+        option(_PAIRS, "coupling (the default) or vote.", metavar="NAME"),
+    ] = None
+    coupling: Annotated[
+        Literal["wu-lin-weng", "hastie-tibshirani"] | None,
+        option(_PAIRS, "wu-lin-weng (the default) or hastie-tibshirani.", metavar="NAME"),
+    ] = None
+    ties: Annotated[
+        Literal["coupling", "confidence", "index"] | None,
+        option(_PAIRS, "For votes: coupling (the default), confidence or index.", metavar="NAME"),
+    ] = None
+    platt: Annotated[
+        bool, option(_PAIRS, "Platt-scale each pair on out-of-fold margins.", "--platt")
+    ] = False
+
+    calibrate: Annotated[
+        Literal["temperature", "platt", "isotonic"] | None,
+        option(_DOUBT, "temperature, platt or isotonic, out of fold.", metavar="METHOD"),
+    ] = None
+    coverage: Annotated[
+        float | None,
+        option(_DOUBT, "Add sets that hold the true class this often, such as 0.9.", metavar="P"),
+    ] = None
+    per_class: Annotated[
+        bool, option(_DOUBT, "Hold the coverage within each class.", "--per-class")
+    ] = False
+    set_method: Annotated[
+        Literal["lac", "aps", "raps"] | None,
+        option(_DOUBT, "lac (smallest, the default), or adaptive: aps or raps.", metavar="NAME"),
+    ] = None
+    rank_penalty: Annotated[
+        float | None, option(_DOUBT, "For raps: the cost of a further class (0.01).", metavar="R")
+    ] = None
+    never_empty: Annotated[
+        bool, option(_DOUBT, "An empty set gets the likeliest class.", "--never-empty")
+    ] = False
+
+    costs: Costs = None
+    min_confidence: MinConfidence = None
+
+    def __post_init__(self) -> None:
+        """Refuse, before any file is read, an option that would have no effect."""
+        ordinal, unordered = self.strategy == "ordinal", "--strategy softmax, ovr or ovo"
+        if ordinal and not self.fit_intercept:
+            raise InputError(f"--no-fit-intercept needs {unordered}.")
+        for names, applies, needed in (
+            (("order",), ordinal, "--strategy ordinal"),
+            (_NOT_ORDINAL, not ordinal, unordered),
+            (("rule", "coupling", "ties", "platt"), self.strategy == "ovo", "--strategy ovo"),
+            (("ties",), self.rule == "vote", "--rule vote"),
+            (("grouped",), self.strategy == "softmax", "--strategy softmax"),
+            (("grouped",), bool(self.l1_ratio), "an --l1-ratio above 0"),
+            (("gamma", "n_landmarks"), self.kernel == "rbf", "--kernel rbf"),
+            (("l1_ratio",), self.kernel != "rbf" or not self.l1_ratio, "--kernel linear"),
+            (("scoring",), self.searches, "--C cv"),
+            (("one_se",), self.inverse_penalty == "cv", "--C cv"),
+            (("cv", "groups"), self.uses_folds, "--C cv, --platt, --calibrate or --coverage"),
+            (_SET_OPTIONS, self.coverage is not None, "--coverage"),
+            (("rank_penalty",), self.set_method == "raps", "--set-method raps"),
+            (
+                ("coverage", "costs", "min_confidence"),
+                self.rule != "vote" or bool(self.calibrate),
+                "probabilities, not votes",
+            ),
+        ):
+            for name in names:
+                if not applies and name in self._given():
+                    raise InputError(f"{_flag(name)} needs {needed}.")
+        self._check_ranges()
+
+    def _check_ranges(self) -> None:
+        for name, value in self._given().items():
+            if name in _RANGES and not _RANGES[name][0](value):
+                raise InputError(f"{_flag(name)} must be {_RANGES[name][1]}, got {value}.")
+
+    @property
+    def wrapped(self) -> bool:
+        """Whether a calibrator or prediction sets will have the classifier fitted many times."""
+        return self.calibrate is not None or self.coverage is not None
+
+    @property
+    def searches(self) -> bool:
+        return self.inverse_penalty == "cv" or (self.kernel == "rbf" and self.gamma in (None, "cv"))
+
+    @property
+    def uses_folds(self) -> bool:
+        return self.searches or self.platt or self.wrapped
+
+    @property
+    def inverse_penalty(self) -> float | str:
+        if self.C.lower() == "cv":
+            return "cv"
+        if not (value := _number(self.C)) > 0:
+            raise InputError(f"--C must be a number above 0, inf or cv, got {self.C!r}.")
+        return value
+
+    def build(self, y: "Labels", declared: Sequence[str] | None = None) -> Any:
+        """The unfitted classifier for the labels ``y``. ``declared`` is their file's order."""
+        import numpy as np
+
+        if self._costs is not None:  # before the fit, and not after it
+            from polytomy.preprocessing.cost_table import cost_matrix
+
+            cost_matrix(self._costs, np.unique(y))
+        given = self._given()
+        own: tuple[str, ...] = (
+            "strategy",
+            "device",
+            "groups",
+            "calibrate",
+            "coverage",
+            *_SET_OPTIONS,
+        )
+        own += ("costs", "min_confidence")
+        params = {name: value for name, value in given.items() if name not in own}
+        params |= {
+            "C": self.inverse_penalty,
+            "class_weight": class_weights(self.class_weight, y),
+            "fit_intercept": self.fit_intercept,
+            "verbose": sys.stderr.isatty() and not self.wrapped,
+        }
+        if self.strategy == "ordinal":
+            del params["fit_intercept"]
+            params["order"] = class_order(self.order, declared, np.unique(y).tolist())
+        if self.kernel == "rbf":
+            params["gamma"] = self.gamma or "cv"
+            if params["gamma"] not in ("cv", "scale"):
+                params["gamma"] = float(params["gamma"])
+        classifier = getattr(polytomy, STRATEGIES[self.strategy])(**params)
+        folds = {name: given[name] for name in ("cv", "random_state") if name in given}
+        if self.calibrate:
+            classifier = polytomy.CalibratedClassifier(classifier, self.calibrate, **folds)
+        if self.coverage is not None:
+            sets = {k: v for k, v in given.items() if k in ("per_class", "rank_penalty")}
+            sets = dict(sets, method=self.set_method or "lac", allow_empty=not self.never_empty)
+            classifier = polytomy.ConformalClassifier(classifier, self.coverage, **sets, **folds)
+        return classifier
+
+    def finish(self, classifier: Any) -> Any:
+        """The fitted ``classifier`` as it is saved: without this run's bar, and with any rule."""
+        if not self.wrapped:
+            classifier.set_params(verbose=False)
+        if self.costs is None and self.min_confidence is None:
+            return classifier
+        return polytomy.DecisionClassifier(classifier, self._costs, self.min_confidence)
+
+    @cached_property
+    def _costs(self) -> "LabelledCosts | None":
+        return None if self.costs is None else read_costs(self.costs)
+
+    def _given(self) -> dict[str, Any]:
+        return {k: v for k, v in asdict(self).items() if v is not None and v is not False}
+
+
+def class_weights(given: list[str] | None, y: "Labels") -> str | dict[Any, float] | None:
+    """``--class-weight`` as the classifiers take it, keyed by the labels as ``y`` holds them."""
+    import numpy as np
+
+    from polytomy.io.names import listing, quote
+    from polytomy.preprocessing.target import class_indices
+
+    if not given:
+        return None
+    if given == ["balanced"]:
+        return "balanced"
+    classes, weights = np.unique(y), {}
+    for entry in given:
+        label, equals, weight = entry.rpartition("=")
+        if not equals or not 0 <= _number(weight) < math.inf:
+            raise InputError(
+                f"--class-weight takes balanced alone, or CLASS=WEIGHT with a weight of 0 or more; "
+                f"got {quote(entry)}."
+            )
+        index = class_indices(np.array([label], dtype=object), classes)[0]
+        if index < 0:
+            raise InputError(
+                f"--class-weight names {quote(label)}, but the classes are "
+                f"{listing(classes.tolist(), 20)}. Repeat the option for each class."
+            )
+        weights[classes.tolist()[index]] = float(weight)
+    return weights
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")

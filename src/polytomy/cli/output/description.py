@@ -1,0 +1,173 @@
+"""What a saved model is, as plain figures and as text. `fit` and `inspect` both print it."""
+
+from collections import Counter
+from typing import Any
+
+from polytomy.cli.options.method import STRATEGIES
+from polytomy.io.names import counted, listing
+from polytomy.models.base import CPath
+from polytomy.models.calibrated import CalibratedModel
+from polytomy.models.conformal import ConformalModel
+from polytomy.models.decision import DecisionModel
+from polytomy.models.kernel import KernelModel, kernel_part
+from polytomy.models.layers import layers
+from polytomy.models.linear import LinearModel
+from polytomy.models.ordinal import OrdinalModel
+from polytomy.report.text import format_table
+from polytomy.storage.saved import Recipe, SavedModel
+
+_SHORT_TABLE = 30
+_KERNEL_METHODS = {
+    "exact": "exact",
+    "landmarks": "on landmarks",
+    "mixed": "large pairs on landmarks",
+}
+_CALIBRATORS = {"Temperature": "temperature", "Sigmoids": "platt", "Isotonic": "isotonic"}
+
+
+def describe(saved: SavedModel) -> dict[str, Any]:
+    """The figures that ``--json`` prints."""
+    fitted, convergence = saved.fitted, saved.fitted.convergence
+    return {
+        "target": saved.target,
+        "classes": fitted.classes.tolist(),
+        "n_features": fitted.model.n_features,
+        **_structure(fitted.model, fitted.classes.tolist()),
+        "C": fitted.C,
+        "settings": _settings(saved.classifier),
+        "convergence": None if convergence is None else vars(convergence),
+        "path": None if fitted.path is None else _path(fitted.path),
+        "columns": [] if saved.encoding is None else [_column(c) for c in saved.encoding.summary()],
+    }
+
+
+def _structure(model: Any, classes: list[Any]) -> dict[str, Any]:
+    found: dict[str, Any] = {"strategy": None, "calibrate": None, "coverage": None}
+    for layer in layers(model):
+        if isinstance(layer, ConformalModel):
+            found["coverage"] = layer.coverage
+            found |= {
+                "set_method": layer.set_rule.method,
+                "allow_empty": layer.set_rule.allow_empty,
+            }
+        elif isinstance(layer, DecisionModel):
+            found |= {"costs": layer.rule.costs, "min_confidence": layer.rule.min_confidence}
+        elif isinstance(layer, CalibratedModel):
+            found["calibrate"] = _CALIBRATORS[type(layer.calibrator).__name__]
+        elif isinstance(layer, LinearModel):
+            found["strategy"] = layer.link
+        elif isinstance(layer, KernelModel):
+            found["strategy"] = layer.linear.link
+        elif isinstance(layer, OrdinalModel):
+            order = [classes[k] for k in layer.ranks.argsort() if layer.ranks[k] >= 0]
+            found |= {"strategy": "ordinal", "order": order, "thresholds": layer.thresholds}
+        else:
+            found |= {"strategy": "ovo", "rule": layer.rule, "coupling": layer.coupling}
+            found |= {"ties": layer.ties, "platt": layer.platt is not None}
+    if (part := kernel_part(layers(model)[-1])) is not None:
+        found |= {"kernel": "rbf", "gamma": part.kernel.gamma, "kernel_method": part.method}
+        found["kernel_rows"] = part.kernel.rows.shape[0]
+    return found
+
+
+def _settings(recipe: Recipe) -> dict[str, Any]:
+    """The arguments of the classifier inside any calibrator or conformal wrapper."""
+    inner = recipe.params.get("estimator")
+    if isinstance(inner, Recipe):
+        return _settings(inner)
+    if recipe.name not in STRATEGIES.values():
+        return {}
+    return {
+        name: value.name if isinstance(value, Recipe) else value
+        for name, value in recipe.params.items()
+        if name not in ("estimator", "order", "verbose", "warm_start")
+    }
+
+
+def _path(path: CPath) -> dict[str, Any]:
+    return {"metric": path.metric, "Cs": path.Cs, "scores": path.scores.mean(axis=0)}
+
+
+def _column(summary: Any) -> dict[str, Any]:
+    return {name: getattr(summary, name) for name in ("column", "kind", "features", "note")}
+
+
+def overview(figures: dict[str, Any]) -> list[tuple[str, str]]:
+    """A title and a line for each of the main facts."""
+    classes = figures["classes"]
+    lines = [("Target", figures["target"])] if figures["target"] else []
+    lines += [
+        ("Classes", f"{len(classes):,}: {listing(classes)}"),
+        ("Features", f"{figures['n_features']:,}"),
+        ("Model", _method(figures)),
+    ]
+    if "order" in figures:
+        lines.append(("Order", f"lowest first: {listing(figures['order'], 20)}"))
+    if "kernel" in figures:
+        how, rows = (
+            _KERNEL_METHODS[figures["kernel_method"]],
+            counted(figures["kernel_rows"], "training row"),
+        )
+        lines.append(
+            ("Kernel", f"RBF, gamma {figures['gamma']:.4g}, {how}; the model holds {rows}")
+        )
+    if figures["C"] is not None:
+        lines.append(("C", f"{figures['C']:.4g}{_choice(figures)}"))
+    if convergence := figures["convergence"]:
+        steps = counted(convergence["n_iter"], "step")
+        how = "at most" if convergence["certified"] else "an estimated"
+        gap = f"{how} {convergence['gap']:.1e} from the optimum"
+        lines.append(("Fit", f"{convergence['status']} after {steps}, {gap}"))
+    return lines
+
+
+def _method(figures: dict[str, Any]) -> str:
+    parts = [figures["strategy"]]
+    if figures.get("rule") == "vote":
+        parts.append(f"by vote, ties by {figures['ties']}")
+    elif "rule" in figures:
+        parts.append(f"coupled by {figures['coupling']}")
+    if figures.get("platt"):
+        parts.append("Platt-scaled pairs")
+    if figures["calibrate"]:
+        parts.append(f"calibrated by {figures['calibrate']}")
+    if figures["coverage"]:
+        parts.append(f"sets with {100 * figures['coverage']:g}% coverage")
+        parts += [f"by {figures['set_method'].upper()}"] * (figures["set_method"] != "lac")
+        parts += ["never empty"] * (not figures["allow_empty"])
+    if figures.get("costs") is not None:
+        parts.append("predicts the class of least expected cost")
+    if figures.get("min_confidence") is not None:
+        parts.append(f"abstains below {100 * figures['min_confidence']:g}% confidence")
+    return ", ".join(parts)
+
+
+def _choice(figures: dict[str, Any]) -> str:
+    if (path := figures["path"]) is None:
+        return ""
+    score = path["scores"][abs(path["Cs"] - figures["C"]).argmin()]
+    return f", chosen by cross-validation ({path['metric']} {score:.4f})"
+
+
+def column_table(columns: list[dict[str, Any]]) -> str:
+    """What became of each column. A wide table's columns are grouped by their fate."""
+    if len(columns) <= _SHORT_TABLE:
+        rows = [(c["column"], c["kind"], f"{c['features']:,}", c["note"]) for c in columns]
+        return format_table(("Column", "Kind", "Features", "Note"), rows, "<<><")
+    fates = Counter((c["kind"], c["note"]) for c in columns)
+    if len(fates) > _SHORT_TABLE:  # too many notes to show
+        columns = [c | {"note": ""} for c in columns]
+    groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
+    for column in columns:
+        groups.setdefault((column["kind"], column["note"]), []).append(column)
+    rows = [
+        (_named(group), kind, f"{sum(c['features'] for c in group):,}", note)
+        for (kind, note), group in groups.items()
+    ]
+    table = format_table(("Columns", "Kind", "Features", "Note"), rows, "<<><")
+    return f"{table}\n(inspect --json lists every column.)"
+
+
+def _named(group: list[dict[str, Any]]) -> str:
+    names = ", ".join(column["column"] for column in group[:3])
+    return names if len(group) <= 3 else f"{names} and {len(group) - 3:,} more"

@@ -1,0 +1,133 @@
+"""Fit a table that is larger than memory: parse it once, learn its encoding, fit it in blocks."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from polytomy.cli.options.common import Columns, Reading, possible_names
+from polytomy.cli.options.holdout import Holdout
+from polytomy.cli.options.large import PROGRAM_BYTES, Large, check_method, scratch_folder
+from polytomy.cli.options.method import Method
+from polytomy.cli.output.console import print_notices, waiting, working
+from polytomy.cli.training.table import overrides_for, training_rows, with_layout
+from polytomy.errors import InputError
+from polytomy.estimators.blocks.sources import (
+    LabelledBlock,
+    LabelledBlocks,
+    block_bytes,
+    working_memory,
+)
+from polytomy.estimators.persistence import saved_from_table
+from polytomy.io.folders import read_folder
+from polytomy.io.reading import BATCH_BYTES
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column_warnings import column_warnings
+from polytomy.preprocessing.encoding import Encoding
+from polytomy.preprocessing.staged import Labelling, Staged, stage
+from polytomy.rows.base import Blocks
+from polytomy.rows.cluster import ClusterBlocks, connected, local_cluster
+from polytomy.rows.local import LocalBlocks
+from polytomy.rows.spool import Stored, scratch
+from polytomy.storage.saved import SavedModel
+from polytomy.threads import spans, thread_count
+
+# Parsing a batch takes many times the bytes of its text.
+_BATCHES_OF_MEMORY = 64
+
+
+def fit_large(
+    data: str,
+    target: str | None,
+    method: Method,
+    columns: Columns,
+    reading: Reading,
+    large: Large,
+    output: Path,
+    holdout: Holdout | None,
+) -> tuple[SavedModel, dict[str, Any]]:
+    """The model, and the counts of rows."""
+    check_method(method)
+    memory = working_memory() if large.bytes is None else large.bytes - PROGRAM_BYTES
+    threads = thread_count(method.n_jobs)
+    with ExitStack() as stack:
+        spool = stack.enter_context(scratch(scratch_folder(output)))
+        client = _client(stack, large, threads, spool.store(None))
+        as_written = [*filter(None, [target]), *possible_names(columns.categorical)]
+        with working("Reading") as progress:
+            tables = read_folder(
+                data,
+                reading.options(),
+                as_written=as_written + possible_names(columns.text),
+                progress=progress,
+                batch_bytes=min(BATCH_BYTES, memory // _BATCHES_OF_MEMORY),
+            )
+            staged = stage(training_rows(tables, holdout), spool, target, columns.weight)
+        print_notices(staged.notices)
+        labelling = staged.labelling
+        classifier = method.build(labelling.classes)
+        with waiting("Encoding"):
+            features = labelling.split(staged.typical.take(np.arange(0)))[0].columns
+            overrides = overrides_for(columns, features)
+            encoding, n_rows = staged.learn(overrides, log := CellWarnings())
+            print_notices(staged.left_out(n_rows))
+            typical, codes, _ = labelling.split(staged.typical)
+            found = column_warnings(typical, encoding, overrides, labelling.classes[codes])
+            print_notices([*log.messages(), *found], "warning")
+
+            encode = partial(_encoded, labelling, encoding)
+            parts = list(_parts(staged, encoding, block_bytes(memory, threads)))
+            blocks: Blocks
+            if client is None:
+                loaders = [partial(encode, *part) for part in parts]
+                blocks = LocalBlocks(loaders, spool, memory, threads).kept()
+            else:  # a worker also holds its blocks
+                blocks = ClusterBlocks.of(client, encode, parts, memory // 2)
+        classifier = method.finish(classifier.fit(LabelledBlocks(blocks), None))
+    rows = {"rows": n_rows, "rows_without_target": sum(staged.sizes) - n_rows}
+    saved = saved_from_table(classifier, encoding, overrides, labelling.target)
+    return with_layout(saved, reading.options()), rows
+
+
+def _client(stack: ExitStack, large: Large, threads: int, marker: Stored) -> Any:
+    """A client of the cluster that was asked for, whose workers can read ``marker``; or None."""
+    if large.workers is not None:
+        each = max(1, threads // large.workers)
+        return stack.enter_context(local_cluster(large.workers, each, large.bytes or "auto"))
+    if large.scheduler is None:
+        return None
+    client = stack.enter_context(connected(large.scheduler))
+    version = metadata.version("polytomy")
+    for worker, found in client.run(metadata.version, "polytomy", on_error="return").items():
+        if found != version:
+            raise InputError(f"The worker {worker} lacks polytomy {version}. Install it there.")
+    for worker, readable in client.run(os.access, marker.path, os.R_OK).items():
+        if not readable:
+            raise InputError(
+                f"The worker {worker} cannot read {marker.path}, through which it gets its rows. "
+                "Set TMPDIR to a folder that the workers share, and run them as the same user."
+            )
+    return client
+
+
+def _parts(staged: Staged, encoding: Encoding, most_bytes: int) -> Iterator[tuple[Stored, range]]:
+    """The batch and the rows of each block. One-hot columns make a batch many times larger."""
+    stored = 2 * sum(column.n_stored for column in encoding.used)
+    row_bytes = 8 * (stored if encoding.sparse else encoding.n_features) + 16
+    for batch, size in zip(staged.batches, staged.sizes, strict=True):
+        for span in spans(size, size * row_bytes // most_bytes + 1):
+            yield batch, range(*span)
+
+
+def _encoded(labelling: Labelling, encoding: Encoding, batch: Stored, rows: range) -> LabelledBlock:
+    table = batch()
+    if len(rows) < table.n_rows:
+        table = table.take(np.arange(rows.start, rows.stop))
+    table, codes, weights = labelling.split(table)
+    used, codes = np.unique(codes, return_inverse=True)
+    return LabelledBlock(encoding.transform(table), labelling.classes[used], codes, weights)

@@ -1,0 +1,147 @@
+"""Read a table to learn from, and say what became of its rows and columns."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from polytomy.cli.options.common import Columns, Reading, column_names, possible_names
+from polytomy.cli.output.console import print_notices, working
+from polytomy.errors import InputError
+from polytomy.io.options import LAYOUT_OPTIONS, ReadOptions
+
+if TYPE_CHECKING:
+    from polytomy.arrays import Floats, Labels
+    from polytomy.cli.options.holdout import Holdout
+    from polytomy.io.table import Table
+    from polytomy.preprocessing.encoding import Encoding
+    from polytomy.preprocessing.learning import Overrides
+    from polytomy.storage.saved import SavedModel
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The labelled rows of a file, not yet encoded."""
+
+    table: "Table"
+    y: "Labels"
+    weights: "Floats | None"
+    groups: "Labels | None"
+    target: str | None
+    overrides: "Overrides"
+    n_unlabelled: int
+    declared: list[str] | None = None  # the order of the classes, if the file has one
+
+
+def read_training(
+    data: str,
+    target: str | None,
+    reading: Reading,
+    columns: Columns,
+    groups: str | None = None,
+    holdout: "Holdout | None" = None,
+) -> Training:
+    """Read DATA and split off its target, weights and groups, printing the notices."""
+    import polars as pl
+
+    from polytomy.cli.options.holdout import Holdout
+    from polytomy.io.names import find_column
+    from polytomy.io.reading import read
+    from polytomy.preprocessing.target import split_target
+
+    as_written = [name for name in (target, groups) if name]
+    as_written += possible_names(columns.categorical) + possible_names(columns.text)
+    with working("Reading") as progress:
+        table = read(data, reading.options(), as_written=as_written, progress=progress)
+    print_notices(table.notices)
+    if holdout is None and columns.holdout is not None:
+        holdout = Holdout(columns.holdout, target, groups)
+    (table,) = training_rows([table], holdout)
+    labelled = split_target(table, target, columns.weight)
+    print_notices(labelled.notices)
+
+    _refuse_second_roles(table.columns, labelled.table.columns, columns, groups)
+    names, group_of_row = labelled.table.columns, None
+    overrides = overrides_for(columns, names)
+    if groups is not None:
+        groups = find_column(groups, names)
+        group_of_row = labelled.table.frame[groups].rank("dense").fill_null(0).to_numpy()
+        overrides = replace(overrides, drop=tuple(dict.fromkeys((*overrides.drop, groups))))
+    levels = table.frame[labelled.target].dtype
+    return Training(
+        labelled.table,
+        labelled.y,
+        labelled.weights,
+        group_of_row,
+        labelled.target,
+        overrides,
+        labelled.n_unlabelled,
+        levels.categories.to_list() if isinstance(levels, pl.Enum) else None,
+    )
+
+
+def training_rows(tables: Iterable["Table"], holdout: "Holdout | None") -> Iterator["Table"]:
+    """The batches of DATA, less the rows that ``--holdout`` keeps from training."""
+    if holdout is None:
+        yield from tables
+        return
+    yield from map(holdout.training_rows, tables)
+    print_notices([holdout.summary()])
+
+
+def _refuse_second_roles(
+    names: list[str], left: list[str], columns: Columns, groups: str | None
+) -> None:
+    """Refuse an option that names the target or the weight, which are not among ``left``."""
+    from polytomy.io.names import fold, quote
+
+    folded = set(map(fold, names)) - set(map(fold, left))
+    roles = {role: getattr(columns, role) for role in ("features", "drop", "categorical", "text")}
+    roles["groups"] = [groups] if groups else None
+    for role, given in roles.items():
+        for name in possible_names(given):
+            if fold(name) in folded:
+                raise InputError(
+                    f"Leave {quote(name)} out of --{role}: the target and the weight are never "
+                    "features."
+                )
+
+
+def overrides_for(columns: Columns, names: Sequence[str]) -> "Overrides":
+    """The column options, in the spelling of a file whose columns are ``names``."""
+    from polytomy.preprocessing.learning import Overrides
+
+    return Overrides(
+        drop=column_names(columns.drop, names),
+        categorical=column_names(columns.categorical, names),
+        text=column_names(columns.text, names),
+        features=column_names(columns.features, names) if columns.features else None,
+        splines=columns.splines,
+        char_ngrams=columns.char_ngrams,
+    )
+
+
+def learn_columns(training: Training) -> "Encoding":
+    """Type and encode the columns, warning of any that is in doubt."""
+    from polytomy.preprocessing.cell_warnings import CellWarnings
+    from polytomy.preprocessing.column_warnings import column_warnings
+    from polytomy.preprocessing.learning import learn_encoding
+
+    log = CellWarnings()
+    encoding = learn_encoding(training.table, training.overrides, training.weights, log)
+    found = column_warnings(training.table, encoding, training.overrides, training.y)
+    print_notices([*log.messages(), *found], "warning")
+    return encoding
+
+
+def saved_model(classifier: Any, encoding: "Encoding", training: Training) -> "SavedModel":
+    """A fitted classifier behind the encoding that made its features."""
+    from polytomy.estimators.persistence import saved_from_table
+
+    saved = saved_from_table(classifier, encoding, training.overrides, training.target)
+    return with_layout(saved, training.table.options)
+
+
+def with_layout(saved: "SavedModel", options: ReadOptions) -> "SavedModel":
+    """``saved`` with the options that said where the table lay in its file."""
+    given = {name: getattr(options, name) for name in LAYOUT_OPTIONS}
+    return replace(saved, reading={name: v for name, v in given.items() if v is not None} or None)

@@ -1,0 +1,1 @@
+"""Softmax, one-vs-rest, one-vs-one and ordinal: the classifiers that fit rows."""

@@ -1,0 +1,342 @@
+"""What the classifiers share: checking input, running a strategy, and answering from a model."""
+
+import warnings
+from dataclasses import replace
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import NotFittedError
+
+from polytomy.arrays import Array, Features, Labels, is_tensor, to_numpy
+from polytomy.design.devices import labels_beside
+from polytomy.errors import DataWarning, InputError
+from polytomy.estimators.blocks.lazy import accuracy_on_dask, block_by_block
+from polytomy.estimators.blocks.options import check_options, choose_C_on_sample, warn_of_sample
+from polytomy.estimators.blocks.sources import block_set, comes_in_blocks, labelled_blocks
+from polytomy.estimators.classifiers.convergence_warnings import (
+    warn_of_unconverged_folds,
+    warn_unless_converged,
+)
+from polytomy.estimators.classifiers.kernel_options import (
+    check_kernel,
+    kernel_settings,
+    kernel_settings_of_blocks,
+    searches,
+)
+from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.inputs import validation
+from polytomy.estimators.inputs.arguments import as_number, check_flags
+from polytomy.estimators.inputs.splits import make_folds
+from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
+from polytomy.fitting.cv_path.search import choose_C
+from polytomy.fitting.kernel.landmarks import landmarks_of_blocks
+from polytomy.fitting.means import feature_means
+from polytomy.fitting.out_of_core.data import BlockSet
+from polytomy.models.base import Convergence, CPath, Fitted, Model
+from polytomy.models.kernel import KernelPart, kernel_part
+from polytomy.models.linear import Link
+from polytomy.models.reference import Sample
+from polytomy.progress import Progress, part_of, progress_bar
+from polytomy.rows.dask_input import is_dask
+from polytomy.threads import thread_count
+
+
+class Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """A scikit-learn classifier whose whole fitted state is one ``Fitted``."""
+
+    _fitted: Fitted
+    # As for a group splitter: inner folds that ignored the outer ones' groups would leak.
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    @block_by_block
+    def decision_function(self, X: Any) -> Array:
+        """Scores of shape (n, K); for two classes, of shape (n,) and in favour of the second."""
+        return self._model.scores(self._features(X))
+
+    @block_by_block
+    def predict(self, X: Any) -> Array:
+        """The most probable class of each row. Numeric labels for a tensor come as a tensor."""
+        return labels_beside(self.classes_, self._model.predict(self._features(X)))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows, or of their weight, that is predicted correctly."""
+        if is_dask(X):
+            return accuracy_on_dask(self, X, y, sample_weight)
+        correct = validation.is_correct(self.predict(X), y)
+        weights = validation.row_weights(sample_weight, len(correct))
+        return float(np.average(correct, weights=weights))
+
+    @block_by_block
+    def predict_proba(self, X: Any) -> Array:
+        """Probabilities of shape (n, K), in the order of ``classes_``."""
+        return self._model.proba(self._features(X))
+
+    @block_by_block
+    def predict_log_proba(self, X: Any) -> Array:
+        """Log-probabilities of shape (n, K), finite even where a probability rounds to 0."""
+        return self._model.log_proba(self._features(X))
+
+    @property
+    def classes_(self) -> Labels:
+        return self._state.classes
+
+    @property
+    def C_(self) -> float | None:
+        return self._state.C
+
+    @property
+    def convergence_(self) -> Convergence | None:
+        return self._state.convergence
+
+    @property
+    def path_(self) -> CPath | None:
+        return self._state.path
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._model.n_features
+
+    @property
+    def feature_names_in_(self) -> Labels:
+        if self._state.feature_names is None:
+            raise AttributeError("This model was fitted on columns without names.")
+        return np.array(self._state.feature_names, dtype=object)
+
+    @property
+    def _state(self) -> Fitted:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"This {type(self).__name__} is not fitted yet. Call fit first.")
+        return self._fitted
+
+    @property
+    def _model(self) -> Model:
+        model: Model = self._state.model
+        return model
+
+    def _features(self, X: Any) -> Features:
+        """``X`` checked, and checked against the columns that the model was fitted on."""
+        owner, expected = type(self).__name__, self.n_features_in_
+        validation.check_same_columns(validation.feature_names(X), self._state.feature_names, owner)
+        X = validation.as_features(X)
+        if X.shape[1] != expected:
+            raise InputError(
+                f"X has {X.shape[1]} features, but {owner} is expecting {expected} features as "
+                "input. Pass the columns that it was fitted on."
+            )
+        return cast(Features, X)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_fitted" in self.__dict__
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+class Classifier(Predictor):
+    """A predictor that fits itself by a ``Strategy``, which a subclass supplies."""
+
+    C: float | str
+    l1_ratio: float
+    fit_intercept: bool
+    class_weight: Any
+    tol: float
+    max_iter: int
+    cv: Any
+    scoring: str
+    one_se: bool
+    random_state: Any
+    n_jobs: int | None
+    verbose: bool
+    # Defaults here too, for a classifier that takes no kernel, or was pickled without one.
+    kernel: str = "linear"
+    gamma: float | str = "scale"
+    n_landmarks: int | None = None
+    _link: ClassVar[Link | None] = None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+            Numeric columns, on any scale. A Dask array or frame, or a large memory map, is fitted
+            in blocks.
+        y : array of shape (n,)
+            Labels of any one kind.
+        sample_weight : array of shape (n,), optional
+            A weight of 3 counts a row three times; 0 leaves it out.
+        groups : array of shape (n,), optional
+            Rows of one group stay in one fold, under ``C="cv"`` or in an estimator's own folds.
+        """
+        self._check_parameters()
+        names = validation.feature_names(X)
+        with progress_bar("Fitting", show=bool(self.verbose)) as progress:
+            if comes_in_blocks(X):
+                check_options(self, X, groups)
+                fitted = self._fit_in_blocks(X, y, sample_weight, progress)
+            else:
+                classes, data = self._training_set(X, y, sample_weight)
+                groups = to_numpy(groups) if is_tensor(groups) else groups
+                fit, C, path = self._fit_data(data, classes, groups, progress)
+                rows = data.X.values if isinstance(data.X, Rows) else data.X
+                means = feature_means(rows, data.weights)
+                sample = self._sample(data)
+                fitted = Fitted(classes, fit.model, None, fit.convergence, C, path, means, sample)
+        self._fitted = replace(fitted, feature_names=names)
+        warn_unless_converged(fitted.convergence, self.tol)
+        warn_of_unconverged_folds(fitted.path)
+        return self
+
+    @property
+    def n_iter_(self) -> int:
+        return 1 if self.convergence_ is None else self.convergence_.n_iter
+
+    @property
+    def gamma_(self) -> float:
+        return self._kernel_part.kernel.gamma
+
+    @property
+    def kernel_method_(self) -> str:
+        return self._kernel_part.method
+
+    @property
+    def n_kernel_rows_(self) -> int:
+        return int(self._kernel_part.kernel.rows.shape[0])
+
+    @property
+    def _kernel_part(self) -> KernelPart:
+        if (part := kernel_part(self._state.model)) is None:
+            raise AttributeError('Only a model fitted with kernel="rbf" has this attribute.')
+        return part
+
+    def _require_linear(self) -> None:
+        if kernel_part(self._state.model) is not None:
+            raise AttributeError(
+                "A kernel model has no coefficient for a column: its scores are weighted sums of "
+                "similarities to training rows. polytomy.explain shows what each column does."
+            )
+
+    @property
+    def penalty(self) -> str:
+        """``"l1"`` for the lasso, which is how ``SelectFromModel`` knows to keep what is not 0."""
+        if self.l1_ratio != 1:
+            raise AttributeError("The penalty is set by C and l1_ratio.")
+        return "l1"
+
+    def _strategy(self) -> Strategy:
+        raise NotImplementedError
+
+    def _fit_blocks(self, data: BlockSet, settings: Settings, start: Model | None) -> Fit:
+        """What the strategy does, for rows in blocks."""
+        raise NotImplementedError
+
+    def _start(self, classes: Labels, data: TrainingSet) -> Model | None:
+        """An earlier model to start from."""
+        return None
+
+    def _sample(self, data: TrainingSet) -> Sample | None:
+        """Rows to measure drift against."""
+        return Sample.of(data.X, data.weights)
+
+    def _settings(self, progress: Progress) -> Settings:
+        return Settings(
+            C=1.0 if isinstance(self.C, str) else float(self.C),
+            l1_ratio=float(self.l1_ratio),
+            fit_intercept=bool(self.fit_intercept),
+            tol=float(self.tol),
+            max_iter=int(self.max_iter),
+            threads=thread_count(self.n_jobs),
+            progress=progress,
+        )
+
+    def _training_set(self, X: Any, y: Any, sample_weight: Any) -> tuple[Labels, TrainingSet]:
+        """The classes, and all rows: those of weight 0 too, so that folds can index them."""
+        X = validation.as_features(X)
+        classes, codes = validation.encode_labels(validation.as_labels(y, X.shape[0]))
+        weights = validation.row_weights(sample_weight, X.shape[0])
+        weights = validation.with_class_weights(weights, self.class_weight, classes, codes)
+        data = TrainingSet(X, codes, weights, len(classes))
+        check_classes(classes, data.class_totals > 0)
+        return classes, data
+
+    def _fit_data(
+        self, data: TrainingSet, classes: Labels, groups: Any, progress: Progress
+    ) -> tuple[Fit, float | None, CPath | None]:
+        settings, path = self._settings(progress), None
+        if self.kernel != "linear":
+            stages = 1 + searches(self)
+            first = replace(settings, progress=part_of(progress, 0, stages))
+            settings, path = kernel_settings(self, data, first, groups)
+            settings = replace(settings, progress=part_of(progress, stages - 1, stages))
+        elif self.C == "cv":
+            folds = make_folds(self.cv, data.X, data.codes, groups, self.random_state)
+            return choose_C(
+                self._strategy(),
+                data,
+                settings,
+                folds,
+                scoring=self.scoring,
+                one_se=self.one_se,
+                link=self._link,
+            )
+        fit = fit_present_classes(self._strategy(), data, settings, self._start(classes, data))
+        return fit, settings.C, path
+
+    def _fit_in_blocks(self, X: Any, y: Any, sample_weight: Any, progress: Progress) -> Fitted:
+        settings, path = self._settings(progress), None
+        with labelled_blocks(X, y, sample_weight, settings.threads) as labelled:
+            classes, present, data = block_set(labelled, self.class_weight)
+            check_classes(classes, present)
+            if searches(self):
+                warn_of_sample(data)
+            if self.kernel != "linear":
+                settings, path = kernel_settings_of_blocks(self, data, settings)
+                landmarks = landmarks_of_blocks(data, settings)
+                features, linear = landmarks.features_of_blocks(data), replace(settings, gamma=None)
+                fit = landmarks.restore(self._fit_blocks(features, linear, None))
+            else:
+                if self.C == "cv":
+                    C, path = choose_C_on_sample(self, data, settings)
+                    settings = replace(settings, C=C)
+                no_rows = TrainingSet(
+                    np.empty((0, data.n_features)), np.empty(0, int), np.empty(0), 0
+                )
+                fit = self._fit_blocks(data, settings, self._start(classes[present], no_rows))
+            model = fit.model if present.all() else fit.model.widened(present)
+            means, reference = data.survey.means, data.reference(model)
+        return Fitted(classes, model, None, fit.convergence, settings.C, path, means, reference)
+
+    def _check_parameters(self) -> None:
+        searched = isinstance(self.C, str) and self.C == "cv"
+        for name, valid, wanted in (
+            ("C", as_number(self.C) > 0 or searched, "above 0, numpy.inf or 'cv'"),
+            ("l1_ratio", 0 <= as_number(self.l1_ratio) <= 1, "from 0 to 1"),
+            ("tol", 0 < as_number(self.tol) < 1, "above 0 and below 1"),
+            ("max_iter", as_number(self.max_iter, whole=True) >= 1, "a whole number, 1 or more"),
+        ):
+            if not valid:
+                raise InputError(f"{name} must be {wanted}, got {getattr(self, name)!r}.")
+        check_flags(fit_intercept=self.fit_intercept, one_se=self.one_se)
+        check_kernel(self)
+
+
+def check_classes(classes: Labels, weighted: Array) -> None:
+    """Refuse fewer than two classes with weight, and name any class without."""
+    if not weighted.any():
+        raise InputError("Row and class weights multiply to zero everywhere. Raise some of them.")
+    if weighted.sum() == 1:
+        where = "y has" if len(classes) == 1 else "The rows with weight have"
+        raise InputError(
+            f"{where} only one class, {classes[weighted].tolist()[0]!r}. "
+            "A classifier needs rows of at least two."
+        )
+    if not weighted.all():
+        warnings.warn(
+            f"Every row of class {', '.join(map(repr, classes[~weighted].tolist()))} has weight 0. "
+            "Such a class keeps its column, with probability 0, and is never predicted.",
+            DataWarning,
+            stacklevel=4,
+        )

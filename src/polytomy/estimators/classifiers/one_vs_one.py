@@ -1,0 +1,319 @@
+"""One-vs-one as a scikit-learn classifier."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, cast
+
+import numpy as np
+
+from polytomy.arrays import Array, Features, Floats, Ints, Labels
+from polytomy.errors import InputError
+from polytomy.estimators.blocks.lazy import block_by_block
+from polytomy.estimators.classifiers.deferred_array import DeferredArray
+from polytomy.estimators.classifiers.reduction import Reduction
+from polytomy.estimators.external.fitter import ExternalFitter, takes_kernel
+from polytomy.estimators.external.models import Clones, has_probabilities
+from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.inputs.splits import make_folds
+from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
+from polytomy.fitting.folds import Folds, as_groups, stratified_folds
+from polytomy.fitting.kernel.strategy import with_kernel
+from polytomy.fitting.memory import require_memory
+from polytomy.fitting.one_vs_one import fit_one_vs_one
+from polytomy.fitting.out_of_core.data import BlockSet
+from polytomy.fitting.out_of_core.pairs import fit_pair_blocks
+from polytomy.fitting.pairs.platt import fit_pair_platt
+from polytomy.models.base import CPath, Model
+from polytomy.models.kernel import kernel_part
+from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel, check_rules
+from polytomy.models.pairwise_margins import PairCoefficients
+from polytomy.pairwise.pairs import pair_list
+from polytomy.pairwise.votes import Diagnosis
+from polytomy.progress import Progress, part_of
+
+_DEFERRED_FROM_BYTES = 16_000_000
+_fit_pairs = with_kernel(fit_one_vs_one, by_pairs=True)
+
+
+class OvOClassifier(Reduction):
+    """One binary model for each pair of classes, combined by coupling or by vote.
+
+    Parameters
+    ----------
+    estimator : scikit-learn classifier, optional
+        Cloned for each pair. The default is the built-in logistic regression.
+    rule : {"coupling", "vote"}, default="coupling"
+        Coupling gives probabilities, and ``decision_function`` is their logarithm. Majority vote
+        gives none, and ``decision_function`` rounds to the votes.
+    coupling : {"wu-lin-weng", "hastie-tibshirani"}, default="wu-lin-weng"
+        See ``couple``. The second weights each pair by its training weight.
+    ties : {"coupling", "confidence", "index"}, default="coupling"
+        How the vote breaks a tie at the top: for the tied class with the highest coupled
+        probability, by scikit-learn's sum of margins, or for the first class.
+    platt : "auto" or bool, default="auto"
+        Whether to fit a sigmoid to each pair's out-of-fold margins, which refits every pair on
+        each fold. ``"auto"`` does so when ``estimator`` has no ``predict_proba``.
+    kernel, gamma, n_landmarks
+        As in ``SoftmaxClassifier``, as are ``gamma_``, ``kernel_method_`` and ``n_kernel_rows_``.
+        A pair of up to 12,500 rows is fitted exactly, unless ``n_landmarks`` is given.
+    C, l1_ratio, fit_intercept, tol, max_iter
+        Of each built-in binary model, as in ``SoftmaxClassifier``. With an ``estimator`` they must
+        be left alone.
+    class_weight : dict or "balanced", optional
+        Multiplies the weight of each row by that of its original class.
+    cv, random_state
+        The folds for Platt scaling and for ``C="cv"``, which chooses one C for all pairs.
+    scoring, one_se
+        For ``C="cv"``.
+    n_jobs : int, optional
+        Cores to use, in fitting and in predicting. The default is all of them.
+    verbose : bool, default=False
+        Whether to draw a progress bar on standard error.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (K,)
+    pairs_ : ndarray of shape (pairs, 2)
+        The labels of each pair. A class without weight is in none.
+    pair_sizes_ : ndarray of shape (pairs,)
+        The training rows of each pair.
+    coef_ : ndarray of shape (pairs, p)
+        Of the built-in model, as are ``intercept_``, ``C_``, ``path_`` and ``convergence_``, which
+        describes the worst of the binary fits. A model stored in dual form computes it on each use,
+        and above 16 MB gives an array-like that does so when its values are first read.
+    estimators_ : list
+        The fitted clones of ``estimator``, one for each pair, with the second class as 1.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        C: float | str = 1.0,
+        rule: str = "coupling",
+        coupling: str = "wu-lin-weng",
+        ties: str = "coupling",
+        platt: bool | str = "auto",
+        kernel: str = "linear",
+        gamma: float | str = "scale",
+        n_landmarks: int | None = None,
+        l1_ratio: float = 0.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float = 1e-6,
+        max_iter: int = 500,
+        cv: Any = 5,
+        scoring: str = "log_loss",
+        one_se: bool = False,
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.C = C
+        self.rule = rule
+        self.coupling = coupling
+        self.ties = ties
+        self.platt = platt
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_landmarks = n_landmarks
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.cv = cv
+        self.scoring = scoring
+        self.one_se = one_se
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @block_by_block
+    def votes(self, X: Any) -> Array:
+        """How many pairs each class wins, of shape (n, K)."""
+        return self._model.votes(self._features(X))
+
+    @block_by_block
+    def pair_scores(self, X: Any) -> Array:
+        """Margins of shape (n, pairs), in the order of ``pairs_``; above 0 for the second."""
+        X = self._features(X)
+        K = self._model.margins.n_classes
+        _require_room(X.shape[0] * K * (K - 1), "pair_scores")
+        return self._model.pair_scores(X)
+
+    @block_by_block
+    def pair_proba(self, X: Any) -> Array:
+        """``r[:, i, j] = P(i | i or j)`` of shape (n, K, K), as ``couple`` takes it."""
+        X = self._features(X)
+        _require_room(2 * X.shape[0] * len(self.classes_) ** 2, "pair_proba")
+        return self._model.pair_proba(X)
+
+    def diagnose(self, X: Any) -> Diagnosis:
+        """How clearly the pairs decided each row.
+
+        Returns
+        -------
+        Diagnosis
+            ``tied`` (n,): whether classes share the most votes. ``condorcet`` (n,): whether one
+            beat all others. ``top_cycle`` (n, K): the mask of the fewest classes that each beat
+            all the rest. ``disagreement`` (n,): the Wu-Lin-Weng objective at its optimum.
+        """
+        return self._model.diagnose(self._features(X))
+
+    @property
+    def pairs_(self) -> Labels:
+        known = self._model.present
+        classes = self.classes_ if known is None else self.classes_[known]
+        return classes[pair_list(len(classes))]
+
+    @property
+    def pair_sizes_(self) -> Ints:
+        sizes = self._model.class_sizes
+        totals: Ints = sizes[pair_list(len(sizes))].sum(axis=1)
+        return totals
+
+    @property
+    def _model(self) -> OneVsOneModel:
+        model: OneVsOneModel = self._state.model
+        return model if model.n_jobs == self.n_jobs else model.with_jobs(self.n_jobs)
+
+    @property
+    def _clones(self) -> Clones | None:
+        return getattr(self._state.model.margins, "clones", None)
+
+    def _coef(self) -> Floats:
+        margins = self._state.model.margins
+        if isinstance(margins, PairCoefficients):
+            return margins.coef
+        shape = len(margins.intercept), margins.n_features
+        size = 8 * shape[0] * shape[1]
+
+        def expanded() -> Floats:
+            require_memory(size, "A weight vector for each pair", "Use pair_scores instead.")
+            return cast(Floats, margins.as_coefficients().coef)
+
+        if size < _DEFERRED_FROM_BYTES:
+            return expanded()
+        return cast(Floats, DeferredArray(expanded, shape))
+
+    def _intercept(self) -> Floats:
+        margins = self._state.model.margins
+        if isinstance(margins, PairCoefficients):
+            return margins.intercept
+        return np.asarray(margins.margins(np.zeros((1, margins.n_features)))[0])
+
+    def _require_probabilities(self) -> None:
+        if self.rule == "vote":
+            raise AttributeError(NO_PROBABILITIES)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_rules(self.rule, self.coupling, self.ties)
+        if self.platt not in ("auto", True, False):
+            raise InputError(f'platt must be "auto", True or False, got {self.platt!r}.')
+
+    def _strategy(self) -> Strategy:
+        kind = _VoteOnTrial if self.rule == "vote" else OneVsOneModel
+
+        def strategy(data: TrainingSet, settings: Settings, start: Model | None) -> Fit:
+            return self._under("coupling", _fit_pairs(data, settings, start), kind)
+
+        return strategy
+
+    def _fit_blocks(self, data: BlockSet, settings: Settings, start: Model | None) -> Fit:
+        return self._under(self.rule, fit_pair_blocks(data, settings))
+
+    def _under(self, rule: str, fit: Fit, kind: type[OneVsOneModel] = OneVsOneModel) -> Fit:
+        """``fit`` with this estimator's options."""
+        old = fit.model
+        assert isinstance(old, OneVsOneModel)
+        pairs, options = (
+            (old.margins, old.class_sizes, old.class_totals),
+            (self.coupling, self.ties),
+        )
+        model = kind(*pairs, rule, *options, old.platt, old.present)
+        return replace(fit, model=model.with_jobs(self.n_jobs))
+
+    def _fit_data(
+        self, data: TrainingSet, classes: Labels, groups: Any, progress: Progress
+    ) -> tuple[Fit, float | None, CPath | None]:
+        fit, C, path = super()._fit_data(data, classes, groups, self._stage(progress, 0))
+        if self.estimator is None and self._scales():
+            assert C is not None
+            settings = replace(self._settings(self._stage(progress, 1)), C=C)
+            if (part := kernel_part(fit.model)) is not None:
+                settings = replace(settings, gamma=part.kernel.gamma, n_landmarks=self.n_landmarks)
+            folds = self._folds(Rows(data.X), data, groups)
+            fit = _scaled(fit, _fit_pairs, data, settings, folds, lambda X: X)
+        return self._under(self.rule, fit), C, path
+
+    def _fit_external(
+        self, fitter: ExternalFitter, data: TrainingSet, groups: Any, progress: Progress
+    ) -> Fit:
+        if not self._scales():
+            return fit_present_classes(fitter.one_vs_one, data, self._settings(progress))
+        folds = self._folds(fitter.rows, data, groups)
+        first, rest = (self._settings(part_of(progress, index, 2)) for index in range(2))
+        fit = fit_present_classes(fitter.one_vs_one, data, first)
+        return _scaled(fit, fitter.one_vs_one, data, rest, folds, fitter.rows.__getitem__)
+
+    def _stage(self, progress: Progress, index: int) -> Progress:
+        two_stages = self.estimator is None and self._scales()
+        return part_of(progress, index, 2) if two_stages else progress
+
+    def _scales(self) -> bool:
+        if self.platt == "auto":
+            return self.estimator is not None and not has_probabilities(self.estimator)
+        return bool(self.platt)
+
+    def _folds(self, rows: Rows, data: TrainingSet, groups: Any) -> Folds:
+        """Platt's folds, among the rows that have weight. Reordering rows does not move them."""
+        kept = np.flatnonzero(data.weights)
+        if not isinstance(self.cv, Integral):
+            splits = make_folds(self.cv, rows.values, data.codes, groups, self.random_state)
+            return [
+                (np.flatnonzero(np.isin(kept, train)), np.flatnonzero(np.isin(kept, test)))
+                for train, test in splits
+            ]
+        kernel = self.estimator is not None and takes_kernel(self.estimator)
+        keys, codes = rows.fingerprints(kernel=kernel)[kept], data.codes[kept]
+        # Equal rows of different classes are told apart by the rest of their class, not its name.
+        order = np.lexsort((data.weights[kept], keys, np.bincount(codes, keys)[codes]))
+        if groups is not None:
+            if np.shape(groups) != data.codes.shape:
+                raise InputError(f"groups must have one value a row, got {np.shape(groups)}.")
+            groups = as_groups(groups)[kept[order]]
+        folds = stratified_folds(codes[order], int(self.cv), self.random_state, groups)
+        return [(order[train], order[test]) for train, test in folds]
+
+
+class _VoteOnTrial(OneVsOneModel):
+    """What ``C="cv"`` judges for a vote: its own predictions, and coupled probabilities."""
+
+    def predict(self, X: Features) -> Array:
+        return OneVsOneModel.predict(replace(self, rule="vote").with_jobs(self.n_jobs), X)
+
+
+def _scaled(
+    fit: Fit,
+    strategy: Strategy,
+    data: TrainingSet,
+    settings: Settings,
+    folds: Folds,
+    features: Callable[[Any], Any],
+) -> Fit:
+    """``fit`` with Platt scaling. ``features`` turns part of ``data.X`` into the model's input."""
+    assert isinstance(fit.model, OneVsOneModel)
+    if not data.weights.all():
+        data = data.take(np.flatnonzero(data.weights)).without_empty_classes()
+    platt = fit_pair_platt(
+        fit.model, strategy, data, settings, folds, lambda rows: features(data.X[rows])
+    )
+    return replace(fit, model=replace(fit.model, platt=platt))
+
+
+def _require_room(values: int, method: str) -> None:
+    require_memory(8 * values, f"The result of {method}", "Pass fewer rows at a time.")

@@ -1,0 +1,1 @@
+"""Validation of data, of arguments and of ``cv``."""

@@ -1,0 +1,1 @@
+"""Classifiers around another classifier: calibration, prediction sets and decisions."""

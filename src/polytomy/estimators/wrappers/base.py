@@ -1,0 +1,53 @@
+"""What every classifier that is built around another one shares."""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any, cast
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+
+from polytomy.arrays import Features, is_tensor
+from polytomy.errors import InputError
+from polytomy.estimators.classifiers.base import Predictor
+from polytomy.estimators.classifiers.softmax import SoftmaxClassifier
+from polytomy.estimators.external.adapter import AdaptedModel, is_adapted, last_step
+from polytomy.estimators.external.rows import Rows
+
+
+class MetaPredictor(Predictor):
+    """A predictor whose model has that of ``estimator`` as its ``base``."""
+
+    estimator: Any
+
+    @property
+    def estimator_(self) -> Any:
+        """The fitted classifier inside, which shares its numbers with this one."""
+        fitted = self._state
+        if isinstance(fitted.model.base, AdaptedModel):
+            return fitted.model.base.estimator
+        inner = copy(self._inner())
+        inner._fitted = replace(fitted, model=fitted.model.base)
+        return inner
+
+    def _inner(self) -> Any:
+        if isinstance(self.estimator, FrozenEstimator):
+            return self.estimator.estimator
+        return SoftmaxClassifier() if self.estimator is None else self.estimator
+
+    def _refuse_decision_inside(self) -> None:
+        if hasattr(last_step(self._inner()), "abstains"):
+            raise InputError(
+                f"A DecisionClassifier must be the outermost wrapper, and here it is inside a "
+                f"{type(self).__name__}. The model inside a fitted one is its estimator_."
+            )
+
+    def _features(self, X: Any) -> Features:
+        if is_adapted(self._model):
+            return cast(Features, Rows.of(X, kernel=False).values if is_tensor(X) else X)
+        return super()._features(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = replace(get_tags(self._inner()).input_tags)
+        return tags

@@ -1,0 +1,184 @@
+"""Decisions by expected cost, with the option to abstain, as a scikit-learn classifier."""
+
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self, cast
+
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from polytomy.arrays import Array, Features, Floats, Labels
+from polytomy.errors import InputError
+from polytomy.estimators.blocks.lazy import block_by_block
+from polytomy.estimators.blocks.sources import comes_in_blocks
+from polytomy.estimators.classifiers.base import Predictor
+from polytomy.estimators.external.adapter import as_fitted, fit_with, gives_probabilities, last_step
+from polytomy.estimators.inputs import validation
+from polytomy.estimators.inputs.arguments import check_classifier
+from polytomy.estimators.wrappers.base import MetaPredictor
+from polytomy.models.base import Fitted
+from polytomy.models.decision import DecisionModel, DecisionRule, decision_rule
+from polytomy.preprocessing.cost_table import cost_matrix
+
+
+def _gives_sets(self: "DecisionClassifier") -> bool:
+    return hasattr(last_step(self._inner()), "predict_set")
+
+
+class DecisionClassifier(MetaPredictor):
+    """Predict the class of least expected cost, and say when to abstain.
+
+    Only `predict` differs from the estimator's answers. Nothing is learned beyond the estimator,
+    so around one that is already fitted this predicts without a call to `fit`.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        One of ours, or any scikit-learn classifier or Pipeline with ``predict_proba``. The default
+        is ``SoftmaxClassifier()``. `fit` fits a clone, unless it is a ``FrozenEstimator``.
+    costs : array of shape (K, K), dict of dicts or data frame, optional
+        ``costs[true][predicted]``. An array is in the order of ``classes_``. A frame has the true
+        classes in its index or first column, and a column for each predicted class. By default
+        all mistakes cost the same.
+    min_confidence : float, optional
+        `abstains` marks the rows whose likeliest class has a lower probability than this.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (K,)
+    costs_ : ndarray of shape (K, K), or None
+        In the order of ``classes_``.
+    estimator_ : classifier
+        The fitted estimator.
+    C_, convergence_, path_
+        Those of the estimator, if it is one of ours; otherwise None.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> costs = {"well": {"ill": 1}, "ill": {"well": 20}}
+    >>> model = DecisionClassifier(SoftmaxClassifier(), costs, min_confidence=0.7).fit(X, y)
+    >>> answered = model.predict(X_new)[~model.abstains(X_new)]
+    """
+
+    def __init__(
+        self, estimator: Any = None, costs: Any = None, min_confidence: float | None = None
+    ) -> None:
+        self.estimator = estimator
+        self.costs = costs
+        self.min_confidence = min_confidence
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the estimator, unless it is frozen, and check the costs against its classes.
+
+        Parameters
+        ----------
+        X : of shape (n, p)
+            Whatever the estimator accepts.
+        y : array of shape (n,)
+        sample_weight, groups : arrays of shape (n,), optional
+            Passed to the estimator.
+        """
+        estimator = self._inner()
+        self._check_parameters(estimator)
+        if isinstance(self.estimator, FrozenEstimator):
+            check_is_fitted(estimator)
+        else:
+            if self.costs is not None and hasattr(y, "__len__") and not comes_in_blocks(X):
+                self._rule(validation.encode_labels(validation.as_labels(y, len(y)))[0])  # early
+            estimator = fit_with(clone(estimator), X, y, sample_weight, groups)
+        self._fitted = self._around(estimator)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """The class of least expected cost for each row, even for one on which it `abstains`."""
+        return super().predict(X)
+
+    @block_by_block
+    def abstains(self, X: Any) -> Array:
+        """Booleans of shape (n,): whether no class of a row reaches ``min_confidence``."""
+        return decision_rule(self._model).abstains(self.predict_proba(X))
+
+    @block_by_block
+    def expected_costs(self, X: Any) -> Array:
+        """What predicting each of ``classes_`` would cost on average, of shape (n, K)."""
+        return decision_rule(self._model).expected_costs(self.predict_proba(X))
+
+    @available_if(_gives_sets)  # type: ignore[untyped-decorator]
+    def predict_set(self, X: Any) -> Array:
+        """The prediction sets of the `ConformalClassifier` inside, of shape (n, K)."""
+        estimator = self.estimator_
+        if isinstance(estimator, Pipeline) and len(estimator) > 1:
+            X = estimator[:-1].transform(X)
+        return cast(Array, last_step(estimator).predict_set(X))
+
+    @property
+    def costs_(self) -> Floats | None:
+        return decision_rule(self._model).costs
+
+    @property
+    def _fitted(self) -> Fitted:
+        """What `fit` kept; before that, the state of an estimator that is fitted already."""
+        kept: Fitted | None = vars(self).get("_fitted")
+        if kept is not None:
+            return kept
+        if not _is_fitted(self._inner()):
+            raise NotFittedError("This DecisionClassifier is not fitted yet. Call fit first.")
+        self._check_parameters(self._inner())
+        return self._around(self._inner())
+
+    @_fitted.setter
+    def _fitted(self, fitted: Fitted) -> None:
+        self.__dict__["_fitted"] = fitted
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return super().__sklearn_is_fitted__() or _is_fitted(self._inner())
+
+    def _features(self, X: Any) -> Features:
+        estimator = self.estimator_
+        return estimator._features(X) if isinstance(estimator, Predictor) else super()._features(X)
+
+    def _check_parameters(self, estimator: Any) -> None:
+        check_classifier(estimator, "costs=costs")
+        least = self.min_confidence
+        is_number = isinstance(least, Real) and not isinstance(least, bool)
+        if least is not None and not (is_number and 0 <= least <= 1):
+            raise InputError(f"min_confidence is a probability, from 0 to 1; got {least!r}.")
+        self._refuse_decision_inside()
+        if not gives_probabilities(estimator):
+            raise InputError(
+                f"Costs and confidence need probabilities, and this {type(estimator).__name__} "
+                "gives none. Calibrate it first (CalibratedClassifier)."
+            )
+
+    def _rule(self, classes: Labels) -> DecisionRule:
+        costs = None if self.costs is None else cost_matrix(self.costs, classes)
+        least = None if self.min_confidence is None else float(self.min_confidence)
+        return DecisionRule(costs, least)
+
+    def _around(self, estimator: Any) -> Fitted:
+        fitted = as_fitted(estimator)
+        return replace(fitted, model=DecisionModel(fitted.model, self._rule(fitted.classes)))
+
+
+def with_encoder_in_front(model: Any) -> Any:
+    """A decision around a Pipeline as the same Pipeline around a decision, which a file holds."""
+    if not isinstance(model, DecisionClassifier) or not isinstance(model._inner(), Pipeline):
+        return model
+    *before, (name, last) = model.estimator_.steps
+    decision, fitted = DecisionClassifier(last, model.costs, model.min_confidence), as_fitted(last)
+    decision._fitted = replace(fitted, model=replace(model._state.model, base=fitted.model))
+    return Pipeline([*before, (name, decision)])
+
+
+def _is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except (NotFittedError, TypeError):
+        return False
+    return True

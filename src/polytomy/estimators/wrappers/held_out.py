@@ -1,0 +1,256 @@
+"""What calibration and prediction sets share: learning from a model's answers on unseen rows."""
+
+import warnings
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from polytomy.arrays import Floats, Ints, Labels, is_tensor, to_numpy
+from polytomy.errors import DataWarning, InputError
+from polytomy.estimators.blocks.held_out import hold_out
+from polytomy.estimators.blocks.sources import comes_in_blocks, labelled_blocks, refuse_blocks
+from polytomy.estimators.classifiers.base import Classifier, Predictor
+from polytomy.estimators.classifiers.ordinal import with_declared_order
+from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold, last_step
+from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.inputs import validation
+from polytomy.estimators.inputs.arguments import check_classifier
+from polytomy.estimators.inputs.splits import make_folds
+from polytomy.estimators.wrappers.base import MetaPredictor
+from polytomy.fitting.calibration import HeldOut
+from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
+from polytomy.fitting.folds import as_groups, random_generator
+from polytomy.io.names import listing
+from polytomy.models.base import Fitted, Model
+from polytomy.models.calibrated import Source, evidence_of
+from polytomy.models.kernel import kernel_part
+from polytomy.models.layers import layers
+from polytomy.models.reference import Sample
+from polytomy.threads import thread_count
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    X: Rows
+    y: Labels
+    weights: Floats | None
+    groups: Any
+
+    def take(self, rows: Ints) -> "_Sample":
+        weights = None if self.weights is None else self.weights[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return _Sample(self.X[rows], self.y[rows], weights, groups)
+
+    def fit(self, estimator: Any) -> Any:
+        return fit_with(clone(estimator), self.X.values, self.y, self.weights, self.groups)
+
+    @property
+    def counts(self) -> Floats:
+        """The weights as numbers of rows. Weights scaled down, as to sum to 1, are scaled back."""
+        if self.weights is None:
+            return np.ones(len(self.y))
+        return self.weights / min(1.0, float(self.weights[self.weights > 0].mean()))
+
+
+class Wrapper(MetaPredictor):
+    """A classifier built on another one's predictions for rows that it was not fitted on."""
+
+    cv: Any
+    random_state: Any
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the estimator, unless ``cv="prefit"``, and learn from its out-of-fold predictions.
+
+        Parameters
+        ----------
+        X : of shape (n, p)
+            Whatever the estimator accepts. From rows in blocks, a random sample of at most
+            1 / ``cv`` of them is held out of one fit, in place of folds.
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+            A weight of 3 counts a row three times; 0 leaves it out.
+        groups : array of shape (n,), optional
+            Rows of one group stay in one fold.
+        """
+        estimator, frozen = self._inner(), isinstance(self.estimator, FrozenEstimator)
+        check_classifier(estimator, "cv=3")
+        self._refuse_decision_inside()
+        prefit = frozen or (isinstance(self.cv, str) and self.cv == "prefit")
+        source = self._source(estimator)
+        names = validation.feature_names(X)
+        if comes_in_blocks(X):
+            fitted, sample = self._split_blocks(estimator, prefit, X, y, sample_weight, groups)
+            fitted = fitted if prefit else replace(fitted, feature_names=names)
+            validation.check_same_columns(names, fitted.feature_names, type(self).__name__)
+            self._fitted = replace(
+                fitted, model=self._wrap(fitted, _answers(fitted, sample, source))
+            )
+            return self
+        if prefit:
+            _require_fitted(estimator)
+            X = estimator._features(X) if isinstance(estimator, Predictor) else X
+        elif _needs_numbers(estimator):
+            X = validation.as_features(X)
+        on_device = is_tensor(X) and _takes_tensors(estimator)
+        rows = Rows(X) if on_device else Rows.of(X, kernel=False)
+        sample = _checked_sample(rows, y, sample_weight, groups)
+        if prefit:
+            fitted = as_fitted(estimator)
+            held_out = _answers(fitted, sample, source)
+        else:
+            estimator = with_declared_order(estimator, y)
+            fitted = replace(as_fitted(final := sample.fit(estimator)), feature_names=names)
+            held_out = self._out_of_fold(_as_tuned(estimator, final), sample, fitted, source)
+        # A finished summary holds the predictions of the model inside, and not this one's.
+        if not isinstance(fitted.reference, Sample):
+            fitted = replace(fitted, reference=rows.sample(sample.weights))
+        self._fitted = replace(fitted, model=self._wrap(fitted, held_out))
+        return self
+
+    def _source(self, estimator: Any) -> Source:
+        """Check the parameters, and say which of the estimator's answers to learn from."""
+        raise NotImplementedError
+
+    def _wrap(self, fitted: Fitted, held_out: HeldOut) -> Model:
+        raise NotImplementedError
+
+    def _split_blocks(
+        self, estimator: Any, prefit: bool, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Fitted, _Sample]:
+        """Folds would multiply the passes, so one fit leaves out a sample to learn from."""
+        for given, what, remedy in (
+            (not _needs_numbers(estimator), "Another library's estimator", "Use one of polytomy's"),
+            (groups is not None, "Holding out groups", "Fit with cv='prefit' on other groups"),
+            (not (prefit or isinstance(self.cv, Integral)), "A splitter", "Give cv a number"),
+        ):
+            if given:
+                refuse_blocks(X, what, remedy)
+        if prefit:
+            _require_fitted(estimator)
+        elif self.cv < 2:
+            raise InputError(f"Cross-validation needs at least 2 folds, got cv={self.cv!r}.")
+        seed = int(random_generator(self.random_state).integers(2**31))
+        threads = thread_count(_innermost(estimator).n_jobs)
+        with labelled_blocks(X, y, sample_weight, threads) as labelled:
+            rest, held, labels = hold_out(labelled, 1.0 if prefit else 1 / self.cv, seed)
+            fitted = as_fitted(estimator if prefit else clone(estimator).fit(rest, None))
+        return fitted, _Sample(Rows(held.X), labels, held.weights, None)
+
+    def _out_of_fold(
+        self, estimator: Any, sample: _Sample, fitted: Fitted, source: Source
+    ) -> HeldOut:
+        if get_tags(estimator).input_tags.pairwise:
+            raise InputError("A precomputed kernel cannot be split into folds. Use cv='prefit'.")
+        codes, counts = _codes(sample.y, fitted.classes), sample.counts
+        checkable = sample.groups is None and _needs_numbers(estimator)
+        if checkable and is_table_of_counts(sample.X.values, codes, counts):
+            warnings.warn(COUNTS_CAUTION, DataWarning, stacklevel=3)
+        folds = [
+            (train[counts[train] > 0], test[counts[test] > 0])
+            for train, test in make_folds(
+                self.cv, sample.X.values, codes, sample.groups, self.random_state
+            )
+        ]
+        folds = [(train, test) for train, test in folds if len(test) and len(set(codes[train])) > 1]
+        if not folds:
+            raise InputError("No training fold holds two classes. More rows of each are needed.")
+        evidence = [
+            _evidence(
+                as_fitted(
+                    sample.take(train).fit(for_fold(estimator, fitted.classes, sample.y[train]))
+                ),
+                sample.X[test].values,
+                fitted.classes,
+                source,
+            )
+            for train, test in folds
+        ]
+        rows = np.concatenate([test for _, test in folds])
+        # Repeated folds test a row several times, and it is still one row.
+        weights = counts[rows] / np.bincount(rows)[rows]
+        return HeldOut(np.concatenate(evidence), codes[rows], weights, source)
+
+
+def warn_of_classes(classes: Labels, message: str) -> None:
+    """Warn, if there are any ``classes``, with their names in place of ``{}``."""
+    if len(classes):
+        warnings.warn(message.format(listing(classes.tolist())), DataWarning, stacklevel=4)
+
+
+def _checked_sample(rows: Rows, y: Any, sample_weight: Any, groups: Any) -> _Sample:
+    n_rows = rows.shape[0]
+    labels = validation.as_labels(y, n_rows)
+    weights = None if sample_weight is None else validation.row_weights(sample_weight, n_rows)
+    return _Sample(rows, labels, weights, None if groups is None else as_groups(groups))
+
+
+def _answers(fitted: Fitted, sample: _Sample, source: Source) -> HeldOut:
+    rows, classes = np.flatnonzero(sample.counts), fitted.classes
+    evidence = _evidence(fitted, sample.X.values, classes, source)[rows]
+    return HeldOut(evidence, _codes(sample.y[rows], classes), sample.counts[rows], source)
+
+
+def _evidence(fitted: Fitted, X: Any, classes: Labels, source: Source) -> Floats:
+    """``fitted``'s evidence about ``X``, with a column for each of ``classes``."""
+    known = to_numpy(evidence_of(fitted.model, X, source))
+    if np.isnan(known).any() or np.isposinf(known).any():
+        raise InputError("The estimator gave NaN or infinite scores. Check its input and its fit.")
+    evidence = np.full((len(known), len(classes)), -np.inf)
+    evidence[:, _codes(fitted.classes, classes)] = known
+    return evidence
+
+
+def _codes(labels: Labels, classes: Labels) -> Ints:
+    places = {label: place for place, label in enumerate(classes.tolist())}
+    if unknown := [label for label in dict.fromkeys(labels.tolist()) if label not in places]:
+        raise InputError(
+            f"y holds {listing(unknown)}, which the fitted estimator does not know: its classes "
+            f"are {listing(classes.tolist())}. Refit it with those classes, or drop their rows."
+        )
+    return np.array([places[label] for label in labels.tolist()], dtype=np.intp)
+
+
+def _as_tuned(estimator: Any, final: Any) -> Any:
+    """The folds take the C and gamma of the final model, whose habits they are there to imitate."""
+    last = last_step(final)
+    fitted = as_fitted(last if isinstance(last, Predictor) else final)
+    part = kernel_part(layers(fitted.model)[-1])
+    chosen = {}
+    for argument, found in (("C", fitted.C), ("gamma", part and part.kernel.gamma)):
+        searched = [
+            name
+            for name, value in estimator.get_params().items()
+            if name.rpartition("__")[2] == argument and isinstance(value, str) and value == "cv"
+        ]
+        if found is not None and len(searched) == 1:
+            chosen[searched[0]] = found
+    return clone(estimator).set_params(**chosen) if chosen else estimator
+
+
+def _innermost(estimator: Any) -> Any:
+    return _innermost(estimator._inner()) if isinstance(estimator, Wrapper) else estimator
+
+
+def _needs_numbers(estimator: Any) -> bool:
+    return isinstance(_innermost(estimator), Classifier)
+
+
+def _takes_tensors(estimator: Any) -> bool:
+    return _needs_numbers(estimator) and getattr(_innermost(estimator), "estimator", None) is None
+
+
+def _require_fitted(estimator: Any) -> None:
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError:
+        raise InputError(
+            "cv='prefit' needs an estimator that is already fitted. Where clone is called, as in a "
+            "grid search, wrap it in sklearn.frozen.FrozenEstimator."
+        ) from None

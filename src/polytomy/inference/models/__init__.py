@@ -1,0 +1,1 @@
+"""The multinomial and cumulative-link likelihoods, behind one interface."""

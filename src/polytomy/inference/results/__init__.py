@@ -1,0 +1,1 @@
+"""What ``mlogit`` and ``ologit`` return."""

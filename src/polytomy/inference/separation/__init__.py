@@ -1,0 +1,1 @@
+"""Separation: finding infinite estimates, and predicting in their limit."""

@@ -1,0 +1,1 @@
+"""From a sample to maximum-likelihood estimates and their covariance."""

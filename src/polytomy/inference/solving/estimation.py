@@ -1,0 +1,208 @@
+"""From a sample to estimates and their covariance: all that tests and effects work from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from polytomy.arrays import Bools, Floats
+from polytomy.errors import InputError, option
+from polytomy.inference.data.columns import among
+from polytomy.inference.data.sample import Sample
+from polytomy.inference.formulas.design import Design, plan_design
+from polytomy.inference.formulas.formula import Formula
+from polytomy.inference.models.cumulative import Cumulative
+from polytomy.inference.models.families import THRESHOLD, Family, Ordinal
+from polytomy.inference.models.likelihood import Likelihood
+from polytomy.inference.options import Options
+from polytomy.inference.separation.detection import Separation
+from polytomy.inference.separation.limit import Limit
+from polytomy.inference.solving.basis import Basis, orthonormalise
+from polytomy.inference.solving.covariance import sandwich
+from polytomy.inference.solving.firth import fit_firth
+from polytomy.inference.solving.maximum import approach, settle
+from polytomy.inference.solving.newton import inverse_within
+
+# The share of a linear function that may lie along a direction and still be rounding error.
+_NEGLIGIBLE = 1e-7
+# The same for a sandwich variance, as a share of the classical one.
+_NO_VARIANCE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """``theta`` and ``covariance`` are in the orthonormal basis."""
+
+    formula: Formula
+    family: Family
+    options: Options
+    sample: Sample
+    design: Design
+    basis: Basis
+    likelihood: Likelihood
+    constant: Floats  # (rank, 1): the coordinates of a column of ones; (rank, 0) if it has none
+    theta: Floats
+    covariance: Floats
+    noise: Floats | None  # a sandwich below this is rounding error
+    loglik: float
+    shortfall: float  # what was minimised: minus loglik, with Firth's penalty if there is one
+    separation: Separation | None  # of the data, whichever method was used
+    crossed: int = 0  # observations with a negative probability, under non-parallel slopes
+
+    @property
+    def divergence(self) -> Separation | None:
+        """The separation, unless Firth's penalty has made the estimates finite."""
+        return None if self.options.method == "firth" else self.separation
+
+    @cached_property
+    def limit(self) -> Limit | None:
+        return None if self.divergence is None else Limit(self.likelihood, self.divergence)
+
+    @property
+    def terms(self) -> list[str]:
+        return [self.design.names[column] for column in self.basis.kept]
+
+    @cached_property
+    def coefficient_names(self) -> list[tuple[Any, str]]:
+        """Each coefficient's class or cut, and its term."""
+        names = self.family.names(self.design, self.basis, self.sample.outcome.levels)
+        terms = self.design.names
+        if isinstance(self.family, Ordinal):
+            terms = [THRESHOLD, *terms[1:]]
+        return [(label, terms[column]) for label, column in names]
+
+    def on_coefficients(self) -> Floats:
+        """The linear functions of theta that give them."""
+        functions = self.family.functions(self.design, self.basis, self.likelihood.n_classes)
+        return self.likelihood.on_theta(functions)
+
+    def on_terms(self, contrasts: Floats) -> Floats:
+        """The linear functions of theta that give each class contrast's coefficients."""
+        return np.kron(contrasts, self.basis.to_terms)
+
+    def variances(self, functions: Floats) -> Floats:
+        """Of ``functions @ theta``. NaN where the scores cancel within every cluster."""
+        variances = np.einsum("ij,ij->i", functions @ self.covariance, functions)
+        if self.noise is not None:
+            variances[variances < np.einsum("ij,ij->i", functions @ self.noise, functions)] = np.nan
+        return np.asarray(np.maximum(variances, 0))
+
+    def linear(self, functions: Floats) -> tuple[Floats, Floats]:
+        """Estimates of ``functions @ theta``, and their covariance."""
+        values, covariance = functions @ self.theta, functions @ self.covariance @ functions.T
+        unknown = np.zeros(len(values), dtype=bool)
+        if self.noise is not None:
+            unknown = np.isnan(self.variances(functions))
+        if self.divergence is not None:
+            lost = undetermined(functions, self.divergence)
+            values[lost] = limits(functions[lost], self.divergence)
+            unknown |= lost
+        covariance[unknown], covariance[:, unknown] = np.nan, np.nan
+        return values, covariance
+
+
+def undetermined(functions: Floats, separation: Separation) -> Bools:
+    """Which of these linear functions of theta have no finite estimate."""
+    along = np.linalg.norm(functions @ separation.flat, axis=1)
+    return np.asarray(along > _NEGLIGIBLE * np.linalg.norm(functions, axis=1))
+
+
+def limits(functions: Floats, separation: Separation) -> Floats:
+    """Where undetermined functions go: to an infinity, or NaN if any value would do."""
+    drift = functions @ separation.direction
+    reach = np.linalg.norm(functions @ separation.flat, axis=1)
+    moves = np.abs(drift) > _NEGLIGIBLE * reach * np.linalg.norm(separation.direction)
+    return np.where(moves, np.copysign(np.inf, drift), np.nan)
+
+
+def estimate(formula: Formula, sample: Sample, options: Options, family: Family) -> Estimates:
+    design = plan_design(formula, sample)
+    return _estimate(formula, sample, options, family, design, *_orthonormal_design(design, sample))
+
+
+def refit(fit: Estimates, family: Family) -> Estimates:
+    """Another model of the same rows and columns."""
+    return _estimate(
+        fit.formula, fit.sample, fit.options, family, fit.design, fit.basis, fit.likelihood.Z
+    )
+
+
+def _estimate(
+    formula: Formula,
+    sample: Sample,
+    options: Options,
+    family: Family,
+    design: Design,
+    basis: Basis,
+    Z: Floats,
+) -> Estimates:
+    likelihood = family.likelihood(design, basis, Z, sample, options.threads)
+    mean = Z.mean(axis=0)
+    constant = mean[:, None] if np.allclose(Z @ mean, 1, 0, 1e-7) else np.empty((len(mean), 0))
+    point, separation = approach(likelihood, _sparsity(family, design, basis, likelihood))
+    if separation is not None and _crossing(likelihood, separation.direction).any():
+        raise InputError(
+            "With a slope for each cut the data is separated, and the cumulative probabilities "
+            "cross, so the model has no valid fit. Usually a level lacks one of the classes. Merge "
+            f"classes or levels, or take that term out of {option('non_parallel')}."
+        )
+    if options.method == "firth":
+        remote = separation is not None or inverse_within(point.information, None) is None
+        start = likelihood.null_theta(constant) if remote else point.theta
+        point, covariance = fit_firth(likelihood, start)
+    else:
+        point, covariance = settle(point, separation)
+    noise = None
+    if options.covariance != "classical":
+        noise = covariance * (_NO_VARIANCE * sample.weights.sum() / sample.n)
+        covariance = sandwich(point, covariance, sample, options.covariance)
+    return Estimates(
+        formula=formula,
+        family=family,
+        options=options,
+        sample=sample,
+        design=design,
+        basis=basis,
+        likelihood=likelihood,
+        constant=constant,
+        theta=point.theta,
+        covariance=covariance,
+        noise=noise,
+        loglik=point.loglik,
+        shortfall=point.shortfall,
+        separation=separation,
+        crossed=int(sample.counts @ _crossing(likelihood, point.theta, separation)),
+    )
+
+
+def _crossing(likelihood: Likelihood, theta: Floats, separation: Separation | None = None) -> Bools:
+    """The rows whose bounds are out of order. Under separation, only finite gaps are looked at."""
+    Z = likelihood.Z
+    if not isinstance(likelihood, Cumulative) or likelihood.varying.shape[1] == 1:
+        return np.zeros(len(Z), dtype=bool)
+
+    def gaps(direction: Floats) -> Floats:
+        slack = _NEGLIGIBLE * np.linalg.norm(direction) * np.linalg.norm(Z, axis=1, keepdims=True)
+        found = Z @ np.diff(likelihood.by_bound(direction), axis=0).T
+        return np.where(np.abs(found) > slack, found, 0)
+
+    crossed = gaps(theta) < 0
+    if separation is not None:
+        crossed &= gaps(separation.direction) == 0
+    return np.asarray(crossed.any(axis=1))
+
+
+def _orthonormal_design(design: Design, sample: Sample) -> tuple[Basis, Floats]:
+    X = design.matrix(sample.columns, len(sample.rows))
+    design.refuse_undefined(X, among(sample.rows, sample.place))
+    return orthonormalise(X, design.has_intercept)
+
+
+def _sparsity(family: Family, design: Design, basis: Basis, likelihood: Likelihood) -> Floats:
+    """From theta to the coefficients of standardised columns. The intercept is never at fault."""
+    names = family.names(design, basis, range(likelihood.n_classes))
+    columns = np.array([column for _, column in names])
+    functions = family.functions(design, basis, likelihood.n_classes)
+    functions *= np.linalg.norm(basis.loadings, axis=0)[columns, None]
+    return likelihood.on_theta(functions[columns >= design.has_intercept])

@@ -1,0 +1,108 @@
+"""Newton's method with the exact information, within a subspace.
+
+The classifiers' solver brings a multinomial fit near its maximum. This serves for the last digits,
+the limit under separation, and Firth's penalty, which is not convex; and for the whole of an
+ordinal fit, whose information is cheap.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polytomy.arrays import Floats
+from polytomy.cholesky import Cholesky
+from polytomy.errors import InputError
+from polytomy.inference.models.likelihood import Point
+from polytomy.solvers.line_search import line_search
+
+_MAX_STEPS = 300
+# The share of the objective that rounding may leave to gain.
+_ROUGHEST = 1e-14
+# A step's length is the root mean square change in the scores, since Z is orthonormal.
+_SETTLED = 5e-8
+_WORST_CONDITION = 1e13
+_TOO_FLAT = (
+    "The likelihood is too flat in some direction to find its maximum in floating point, so "
+    "no standard error could be trusted. Look for an extreme value (such as 99999999 for "
+    "missing), extreme weights, or terms that nearly repeat each other."
+)
+
+
+def inverse_within(information: Floats, free: Floats | None) -> Floats | None:
+    """The inverse within the span of ``free`` (None: everywhere), or None if it is singular."""
+    reduced = information if free is None else free.T @ information @ free
+    if not len(reduced):
+        return np.zeros_like(information)
+    if not (np.isfinite(reduced).all() and (reduced.diagonal() > 0).all()):
+        return None
+    cholesky = Cholesky(reduced[None].copy())
+    inverse = cholesky.solve_columns(np.eye(len(reduced)))
+    if cholesky.rank_deficient or cholesky.jitter > 1e-12:
+        return None
+    if inverse.diagonal().max() * reduced.diagonal().max() > _WORST_CONDITION:
+        return None
+    return np.asarray(inverse if free is None else free @ inverse @ free.T)
+
+
+def ascend(point: Point, free: Floats | None = None, memory: int = 0) -> tuple[Point, Floats]:
+    """The maximum in the span of ``free``, and the inverse information there."""
+    point, inverse, step = climb(point, free, memory)
+    if inverse is None:
+        raise InputError(_TOO_FLAT)
+    return point if step is None else replace(point, theta=point.theta + step), inverse
+
+
+def climb(
+    point: Point, free: Floats | None = None, memory: int = 0, enough: float = -np.inf
+) -> tuple[Point, Floats | None, Floats | None]:
+    """The last point; its inverse information, if it is a maximum; and any tiny step that is left.
+
+    It gives up once the shortfall is below ``enough``. Where the information is not the exact
+    curvature, as under a penalty, the last ``memory`` steps correct it as in BFGS.
+    """
+    secants: list[tuple[Floats, Floats]] = []
+    for _ in range(_MAX_STEPS):
+        if point.shortfall < enough or (inverse := inverse_within(point.information, free)) is None:
+            break
+        step = inverse @ point.gradient
+        if np.linalg.norm(step) <= _SETTLED * max(1.0, float(np.linalg.norm(point.theta))):
+            return point, inverse, step
+        corrected = inverse_within(_bfgs(point.information, secants), free) if secants else None
+        line = _Line(point, step if corrected is None else corrected @ point.gradient)
+        if not line_search(line)[0][0]:
+            if -line.slope[0] > _ROUGHEST * point.shortfall:
+                break
+            return point, inverse, None
+        secant = line.end.theta - point.theta, point.gradient - line.end.gradient
+        usable = memory and secant[0] @ secant[1] > 0
+        point, secants = line.end, [*secants, secant][-memory:] if usable else []
+    return point, None, None
+
+
+def _bfgs(hessian: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:
+    """``hessian`` updated by steps, each with the difference that it made in the gradient."""
+    for step, difference in secants:
+        expected = hessian @ step
+        hessian = hessian + np.outer(difference, difference / (step @ difference))
+        hessian -= np.outer(expected, expected / (step @ expected))
+    return hessian
+
+
+class _Line:
+    """The shortfall along a direction. ``end`` is the last point that was tried."""
+
+    longest = 4.0
+
+    def __init__(self, origin: Point, direction: Floats) -> None:
+        self._origin, self._direction, self.end = origin, direction, origin
+        self.value: Floats = np.array([origin.shortfall])
+        self.slope: Floats = np.array([-origin.gradient @ direction])
+
+    def __call__(self, step: Floats) -> tuple[Floats, Floats, Floats]:
+        """The second derivative is its mean since the origin, which costs nothing more."""
+        self.end = replace(self._origin, theta=self._origin.theta + step * self._direction)
+        value = np.array([self.end.shortfall])
+        if not (step[0] and np.isfinite(value[0])):
+            return value, np.full(1, np.nan), np.zeros(1)
+        slope = np.array([-self.end.gradient @ self._direction])
+        return value, slope, (slope - self.slope) / step
