@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 import polytomy as pt
 from polytomy.comparison import compare as module
-from polytomy.comparison import race, trials
+from polytomy.comparison import cross_validation, trials
 from polytomy.fitting import footprint, memory
 
 FOLDS = KFold(3, shuffle=True, random_state=0)
@@ -147,7 +147,7 @@ def test_a_candidate_that_fails_is_shown_and_never_wins(plain, monkeypatch):
             raise MemoryError("no room")
         return trials.run_trial(strategy, *arguments)
 
-    monkeypatch.setattr(race, "run_trial", fragile)
+    monkeypatch.setattr(cross_validation, "run_trial", fragile)
     monkeypatch.setattr(module, "_MOST_CLASSES_FOR_OVO", 2)
     result = compare(*plain, C=1.0)
     statuses = [one.status for one in result.candidates.values()]

@@ -1,4 +1,4 @@
-"""The user's own estimators, kernels, and the yardsticks."""
+"""The user's own estimators, kernels, and the baselines."""
 
 import json
 
@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 from threadpoolctl import threadpool_limits
 
 import polytomy as pt
-from polytomy.comparison import yardsticks
+from polytomy.comparison import baselines
 
 
 @pytest.fixture(scope="module")
@@ -46,14 +46,14 @@ def test_boosting_is_scikit_learns_and_the_verdict_says_how_far_ahead_it_is(ring
     for shown in (str(result), result.to_html(), result._repr_html_()):
         assert "Commonest class" in shown
     json.dumps(result.to_dict(), allow_nan=False)
-    with pytest.raises(pt.InputError, match="yardstick"):
+    with pytest.raises(pt.InputError, match="baseline"):
         result.refit("boosting")
 
 
 def test_boosting_that_is_no_better_leaves_the_headline_alone(plain):
     result = pt.compare(*plain, C=1.0, cv=2, strategies="softmax")
     assert result.verdict.startswith("Use softmax")
-    assert "Gradient boosting, the yardstick, is not clearly better" in result.verdict
+    assert "Gradient boosting, the baseline, is not clearly better" in result.verdict
 
 
 def test_boosting_is_left_out_on_request_or_with_its_reason(plain, monkeypatch):
@@ -63,7 +63,7 @@ def test_boosting_is_left_out_on_request_or_with_its_reason(plain, monkeypatch):
     assert list(run(boosting=False)) == ["commonest"]
     wide = sparse.hstack([plain[0], sparse.csr_array((300, 2000))], format="csr")
     assert "no sparse input" in run(wide, boosting=True)["boosting"].reason
-    monkeypatch.setattr(yardsticks, "_MOST_WORK", 0)
+    monkeypatch.setattr(baselines, "_MOST_WORK", 0)
     assert "boosting=True runs it" in run()["boosting"].reason
     assert run(sparse.csr_array(plain[0]), boosting=True)["boosting"].status == "ok"
 

@@ -5,13 +5,13 @@ from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 
 from polytomy.comparison import statistics
 from polytomy.comparison.trials import Answers
-from polytomy.comparison.verdict import Contest, judge
+from polytomy.comparison.verdict import PairedScores, judge
 from polytomy.models import metrics
 
 
 def layout(n, splits=1):
     split = np.repeat(np.arange(splits), n // splits)
-    return statistics.Tested(np.arange(n) % 3, np.ones(n), split, 1 / max(splits - 1, 1))
+    return statistics.HeldOutRows(np.arange(n) % 3, np.ones(n), split, 1 / max(splits - 1, 1))
 
 
 def answers(right, losses=None, confidence=None):
@@ -70,7 +70,7 @@ def test_every_estimate_is_the_shared_metric():
         rng.integers(3, size=600),
         rng.random(600),
     )
-    tested = statistics.Tested(codes, weights, np.repeat([0, 1], 300), 1.0)
+    tested = statistics.HeldOutRows(codes, weights, np.repeat([0, 1], 300), 1.0)
     losses = metrics.row_log_loss(codes, np.log(proba)), metrics.row_brier(codes, proba)
     given = Answers(proba.argmax(1), proba.max(1), *losses)
     found = {metric: tested.estimate(given, metric).value for metric in metrics.METRICS}
@@ -84,7 +84,9 @@ def verdict(confidence=None, **candidates):
         right = rng.permutation(6000) < 6000 * accuracy
         losses = None if loss is None else loss + rng.permutation(np.linspace(-0.3, 0.3, 6000))
         given[name.replace("_", "-")] = answers(right, losses, confidence)
-    return judge(Contest(layout(6000, 5), given, Answers(np.zeros(6000, dtype=int)), "accuracy"))
+    return judge(
+        PairedScores(layout(6000, 5), given, Answers(np.zeros(6000, dtype=int)), "accuracy")
+    )
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from polytomy.arrays import Floats
-from polytomy.comparison.statistics import Tested
+from polytomy.comparison.statistics import HeldOutRows
 from polytomy.comparison.trials import Answers, Trial
 from polytomy.evaluation.intervals import Estimate
 from polytomy.models import metrics
@@ -63,7 +63,7 @@ class Candidate:
 
 
 def summarise(
-    trials: Sequence[Trial], answers: Answers, tested: Tested, n_labels: int
+    trials: Sequence[Trial], answers: Answers, tested: HeldOutRows, n_labels: int
 ) -> Candidate:
     """A candidate's trials on all the splits, as one record."""
     scores = {metric: tested.estimate(answers, metric) for metric in metrics.METRICS}

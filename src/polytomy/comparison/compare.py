@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from polytomy.comparison.candidates import Candidate
-from polytomy.comparison.cautions import data_cautions
+from polytomy.comparison.cross_validation import CrossValidation
 from polytomy.comparison.data import Dataset, Sample, checked_dataset, with_test_set
-from polytomy.comparison.names import OURS, STRATEGIES, YARDSTICKS, joined, make_classifier
-from polytomy.comparison.race import Race
+from polytomy.comparison.data_warnings import data_warnings
+from polytomy.comparison.names import BASELINES, OURS, STRATEGIES, joined, make_classifier
 from polytomy.comparison.results import Comparison
 from polytomy.errors import DataWarning, InputError, options_within
 from polytomy.estimators.classifiers.base import check_classes
@@ -89,7 +89,7 @@ def compare(
         Further candidates, from a name to any scikit-learn classifier. Each gets the same encoded
         features and weights, and none of the options below.
     boosting : bool, optional
-        Whether to run scikit-learn's HistGradientBoostingClassifier as a yardstick, which is never
+        Whether to run scikit-learn's HistGradientBoostingClassifier as a baseline, which is never
         recommended. By default it runs unless it would take minutes.
     encoder : TableEncoder, None or "auto", default="auto"
         ``"auto"`` encodes a data frame with ``TableEncoder()``, and takes an array as it is.
@@ -134,26 +134,30 @@ def compare_dataset(
     check_classes(data.classes, present)
     if entries.boosting is not None:
         check_flags(boosting=entries.boosting)
-    ours, out = _our_fits(entries, options, int(present.sum()))
+    ours, excluded = _our_fits(entries, options, int(present.sum()))
     if options.get("order") is not None:
         data = replace(data, ranks=class_ranks(np.array(data.labels, object), options["order"]))
         ours = ["ordinal", *ours]
         if present.sum() == 2 or options["l1_ratio"]:
-            out["ordinal"] = Candidate("skipped", "It needs three classes or more, and no lasso.")
+            excluded["ordinal"] = Candidate(
+                "skipped", "It needs three classes or more, and no lasso."
+            )
     boosting = None if entries.boosting is None else bool(entries.boosting)
     estimators = _checked_estimators(entries.estimators)
-    race = Race(data, options, ours, out, estimators, boosting, entries.kernels is not None)
+    validation = CrossValidation(
+        data, options, ours, excluded, estimators, boosting, entries.kernels is not None
+    )
     folds = [] if data.test is not None else _outer_folds(data.rows, cv, options["random_state"])
-    cautions = data_cautions(data, folds)
-    for caution in cautions:
-        warnings.warn(caution, DataWarning, stacklevel=3)
-    fits = race.fits
+    messages = data_warnings(data, folds)
+    for message in messages:
+        warnings.warn(message, DataWarning, stacklevel=3)
+    fits = validation.fits
     for index, (train, test) in enumerate(data.splits(folds)):
-        race.note_split(train, test)
+        validation.record_split(train, test)
         for place, fit in enumerate(fits):
-            race.run(fit, train, test)
+            validation.run(fit, train, test)
             progress((index + (place + 1) / len(fits)) / max(len(folds), 1))
-    return race.result(cautions)
+    return validation.result(messages)
 
 
 def _for_encoding(X: Any, encoder: Any) -> tuple[Any, Overrides | None]:
@@ -174,23 +178,23 @@ def _our_fits(
     strategies = _chosen("strategies", entries.strategies, STRATEGIES)
     kernels = _chosen("kernels", entries.kernels, KERNELS)
     linear = strategies if "linear" in kernels else []
-    curved = [f"{name}-rbf" for name in strategies] if "rbf" in kernels else []
+    with_kernel = [f"{name}-rbf" for name in strategies] if "rbf" in kernels else []
     if entries.kernels is None:  # a kernel needs a ridge, and only its pairs are exact
         ridge = not options["l1_ratio"] and options["C"] != np.inf
-        curved = ["ovo-rbf"] if ridge and "ovo" in strategies else []
-    elif curved:
-        check_kernel(make_classifier(curved[0], options))
-    fits, out = [*linear, *curved], {}
+        with_kernel = ["ovo-rbf"] if ridge and "ovo" in strategies else []
+    elif with_kernel:
+        check_kernel(make_classifier(with_kernel[0], options))
+    fits, excluded = [*linear, *with_kernel], {}
     if n_classes == 2:
         same = Candidate("skipped", "With two classes, every strategy is the same binary model.")
-        out = dict.fromkeys([*linear[1:], *curved[:-1]], same)
+        excluded = dict.fromkeys([*linear[1:], *with_kernel[:-1]], same)
     elif entries.strategies is None and n_classes > _MOST_CLASSES_FOR_OVO:
         reason = (
             f"{n_classes:,} classes make {n_classes * (n_classes - 1) // 2:,} pairs, which is slow "
             "to tune. Name ovo among the strategies to run it all the same."
         )
-        out = {fit: Candidate("skipped", reason) for fit in fits if fit.startswith("ovo")}
-    return fits, out
+        excluded = {fit: Candidate("skipped", reason) for fit in fits if fit.startswith("ovo")}
+    return fits, excluded
 
 
 def _chosen(option: str, given: Iterable[str] | None, choices: Sequence[str]) -> list[str]:
@@ -203,7 +207,7 @@ def _chosen(option: str, given: Iterable[str] | None, choices: Sequence[str]) ->
 def _checked_estimators(estimators: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(estimators, Mapping | None):
         raise InputError("estimators must be a dict from a name to a classifier: {'svm': SVC()}.")
-    taken = {*OURS, *YARDSTICKS, "ovo", "ovo-rbf"}
+    taken = {*OURS, *BASELINES, "ovo", "ovo-rbf"}
     for name, estimator in (estimators or {}).items():
         if not isinstance(name, str) or not name or name in taken:
             raise InputError(f"An estimator needs a name of its own, as text; got {name!r}.")

@@ -1,4 +1,4 @@
-"""The names of the candidates and yardsticks, and what they stand for."""
+"""The names of the candidates and baselines, and what they stand for."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, cast
@@ -23,17 +23,17 @@ OURS = (
 )
 """Polytomy's own candidates and their titles, simplest first."""
 
-YARDSTICKS = {"commonest": "Commonest class", "boosting": "Gradient boosting"}
+BASELINES = {"commonest": "Commonest class", "boosting": "Gradient boosting"}
 
 
 def title(name: str) -> str:
     """For a table. A user's estimator goes by its own name."""
-    return OURS.get(name) or YARDSTICKS.get(name, name)
+    return OURS.get(name) or BASELINES.get(name, name)
 
 
 def named(names: Sequence[str]) -> str:
     """For the middle of a sentence."""
-    common = ("ordinal", "softmax", *YARDSTICKS)
+    common = ("ordinal", "softmax", *BASELINES)
     return joined([title(name).lower() if name in common else title(name) for name in names])
 
 

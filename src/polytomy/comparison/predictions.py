@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from polytomy.arrays import Floats, Ints
-from polytomy.comparison.statistics import Tested
+from polytomy.comparison.statistics import HeldOutRows
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
     """The test rows of every split, end to end. ``proba`` is from the candidate ``source``."""
 
-    tested: Tested
+    tested: HeldOutRows
     rows: Ints  # their positions in the data
     predicted: Mapping[str, Ints]
     source: str
@@ -34,7 +34,7 @@ class Predictions:
         if self.proba is not None:
             columns["margin"] = _margins(self.proba, codes)[0]
             columns |= {f"p_{c}": p for c, p in zip(self.labels, self.proba.T, strict=False)}
-        columns |= {f"by_{name}": labels.gather(said) for name, said in self.predicted.items()}
+        columns |= {f"by_{name}": labels.gather(each) for name, each in self.predicted.items()}
         return pl.DataFrame(columns).sort("row", "fold")
 
     def mislabelled(self) -> pl.DataFrame:

@@ -10,9 +10,9 @@ import polars as pl
 
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.data import Sample
-from polytomy.comparison.findings import Findings
 from polytomy.comparison.names import make_classifier
 from polytomy.comparison.statistics import Difference
+from polytomy.comparison.summary import Summary
 from polytomy.comparison.trials import fit_estimator
 from polytomy.errors import InputError
 from polytomy.estimators.pipeline import Pipeline
@@ -44,7 +44,7 @@ class Comparison:
     candidates : dict
         From each name to its ``Candidate``: status, scores, costs and confusion matrix.
     yardsticks : dict
-        The same for ``"commonest"`` and ``"boosting"``, which are never recommended.
+        The same for the baselines ``"commonest"`` and ``"boosting"``, never recommended.
     predictions : polars.DataFrame
         Each tested row's position in X (``row``), ``fold`` and ``label``; the recommended
         candidate's ``prediction`` and ``p_<class>``, with the label's ``margin`` over the likeliest
@@ -57,22 +57,22 @@ class Comparison:
 
     def __init__(
         self,
-        found: Findings,
+        summary: Summary,
         options: Mapping[str, Any],
         estimators: Mapping[str, Any],
         first_split: tuple[Any, Sample],
     ) -> None:
-        verdict = found.verdict
+        verdict = summary.verdict
         self.verdict = " ".join([verdict.headline, *verdict.reasons])
         self.winner, self.recommended = verdict.winner, verdict.recommended
-        self.candidates, self.yardsticks = dict(found.candidates), dict(found.yardsticks)
-        self.classes, self.ordered_scores = found.data.labels, found.ordered_scores()
-        self._findings, self._options, self._estimators = found, options, estimators
+        self.candidates, self.yardsticks = dict(summary.candidates), dict(summary.baselines)
+        self.classes, self.ordered_scores = summary.data.labels, summary.ordered_scores()
+        self._summary, self._options, self._estimators = summary, options, estimators
         self._first_split = first_split  # the recommended model there, and some test rows
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        return self._findings.predictions.frame()
+        return self._summary.predictions.frame()
 
     def mislabelled(self) -> pl.DataFrame:
         """The rows most likely to be mislabelled, worst first.
@@ -89,9 +89,9 @@ class Comparison:
         --------
         >>> X[result.mislabelled()["row"][:20]]
         """
-        if self._findings.predictions.proba is None:
+        if self._summary.predictions.proba is None:
             raise InputError("No candidate that ran gives probabilities, so none doubts a label.")
-        return self._findings.predictions.mislabelled()
+        return self._summary.predictions.mislabelled()
 
     def difference(self, first: str, second: str, metric: str = "accuracy") -> Difference:
         """``first``'s score minus ``second``'s on the same rows.
@@ -104,17 +104,17 @@ class Comparison:
         for name in (first, second):
             if metric not in self._ran(name).scores:
                 raise InputError(f"{name} gives no probabilities, so it has no {metric}.")
-        return self._findings.contest.gap(first, second, metric)
+        return self._summary.paired.gap(first, second, metric)
 
     def refit(self, candidate: str | None = None) -> Any:
         """A candidate, by default the recommended one, fitted on all of ``X`` and ``y``.
 
         If the columns were encoded it is a Pipeline, which predicts from a raw data frame.
         """
-        name, data = candidate or self.recommended, self._findings.data
+        name, data = candidate or self.recommended, self._summary.data
         self._ran(name)
         if name in self.yardsticks:
-            raise InputError(f"{name} is a yardstick. To have it fitted, pass it in estimators.")
+            raise InputError(f"{name} is a baseline. To have it fitted, pass it in estimators.")
         rows, steps = data.rows, []
         if data.overrides is not None:
             encoding = learn_encoding(rows.X, data.overrides, rows.weights)
@@ -146,7 +146,7 @@ class Comparison:
         name = candidate or self.recommended
         self._ran(name)
         self.difference(name, name, metric)
-        return chart(self._findings, kind, name, metric)
+        return chart(self._summary, kind, name, metric)
 
     def to_html(self, path: PathLike | None = None, *, title: str | None = None) -> str:
         """The report, as one self-contained page. It is also written to ``path``, if given."""
@@ -154,47 +154,47 @@ class Comparison:
         from polytomy.comparison.page import page
         from polytomy.evaluation.page import saved
 
-        columns = column_facts(self._findings.data, *self._first_split)
-        return saved(page(self._findings, columns, title), path)
+        columns = column_facts(self._summary.data, *self._first_split)
+        return saved(page(self._summary, columns, title), path)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as plain Python values. ``differences`` are from the recommended one."""
-        found = self._findings
-        doubts = found.predictions.proba is not None
-        differences: dict[str, dict[str, Any]] = {name: {} for name in found.rivals}
+        summary = self._summary
+        has_proba = summary.predictions.proba is not None
+        differences: dict[str, dict[str, Any]] = {name: {} for name in summary.rivals}
         for metric in METRICS:
-            for name, gap in found.gaps(self.recommended, metric).items():
+            for name, gap in summary.gaps(self.recommended, metric).items():
                 differences[name][metric] = asdict(gap) | {"clear": gap.clear}
         return {
             "verdict": self.verdict,
             "winner": self.winner,
             "recommended": self.recommended,
-            "rows": int(np.count_nonzero(found.data.rows.weights)),
+            "rows": int(np.count_nonzero(summary.data.rows.weights)),
             "classes": self.classes,
-            "splits": found.contest.tested.n_splits,
-            "method": found.method(),
+            "splits": summary.paired.tested.n_splits,
+            "method": summary.method(),
             "candidates": {name: one._to_dict() for name, one in self.candidates.items()},
             "yardsticks": {name: one._to_dict() for name, one in self.yardsticks.items()},
             "ordered_scores": self.ordered_scores,
             "differences": {
-                name: differences[name] for name in found.rivals if name in self.candidates
+                name: differences[name] for name in summary.rivals if name in self.candidates
             },
             "boosting_difference": differences.get("boosting"),
-            "mislabelled": found.located(self.mislabelled().head(_LISTED_ROWS)).to_dicts()
-            if doubts
+            "mislabelled": summary.located(self.mislabelled().head(_LISTED_ROWS)).to_dicts()
+            if has_proba
             else None,
-            "cautions": list(found.cautions),
+            "cautions": list(summary.warnings),
         }
 
     def __repr__(self) -> str:
-        return self._findings.as_text()
+        return self._summary.as_text()
 
     def _repr_html_(self) -> str:
-        return self._findings.as_notebook_html()
+        return self._summary.as_notebook_html()
 
     def _ran(self, name: str) -> Candidate:
-        if name not in self._findings.results:
+        if name not in self._summary.results:
             raise InputError(f"The candidates are {', '.join(self.candidates)}, not {name!r}.")
-        if (candidate := self._findings.results[name]).status != "ok":
+        if (candidate := self._summary.results[name]).status != "ok":
             raise InputError(f"{name} has no results ({candidate.status}): {candidate.reason}")
         return candidate

@@ -40,7 +40,7 @@ class Difference:
 
 
 @dataclass(frozen=True, eq=False)
-class Tested:
+class HeldOutRows:
     """The test rows of every split, end to end. Repeated folds test a row ``repeats`` times."""
 
     codes: Ints
@@ -63,24 +63,26 @@ class Tested:
         values = self._row_values(answers, metric)
         if values is None:
             return None
-        mean, error, freedom = self._mean(values, metric)
-        reach = _quantile(freedom) * error
-        return Estimate(mean, max(mean - reach, 0.0), min(mean + reach, _RANGES.get(metric, 1.0)))
+        mean, error, df = self._mean(values, metric)
+        half_width = _quantile(df) * error
+        return Estimate(
+            mean, max(mean - half_width, 0.0), min(mean + half_width, _RANGES.get(metric, 1.0))
+        )
 
     def difference(self, first: Answers, second: Answers, metric: str) -> Difference | None:
         """``first`` minus ``second``."""
         ours, theirs = self._row_values(first, metric), self._row_values(second, metric)
         if ours is None or theirs is None:
             return None
-        mean, error, freedom = self._mean(ours - theirs, metric)
+        mean, error, df = self._mean(ours - theirs, metric)
         if metric == "accuracy" and self.exact:
             p_value = mcnemar(int(np.sum(ours > theirs)), int(np.sum(ours < theirs)))
         elif error > 0:
-            p_value = 2 * float(special.stdtr(freedom, -abs(mean) / error))
+            p_value = 2 * float(special.stdtr(df, -abs(mean) / error))
         else:
             p_value = float(mean == 0)
-        reach = _quantile(freedom) * error
-        return Difference(mean, mean - reach, mean + reach, error, p_value)
+        half_width = _quantile(df) * error
+        return Difference(mean, mean - half_width, mean + half_width, error, p_value)
 
     def reliability(self, answers: Answers) -> metrics.Reliability | None:
         if answers.confidence is None:
@@ -118,14 +120,14 @@ class Tested:
             weights = metrics.balanced_weights(self.codes, weights)
         mean = float(np.average(values, weights=weights))
         shares = weights / weights.sum()
-        pulls = shares * (values - mean)
-        within = float(pulls @ pulls)
+        influence = shares * (values - mean)
+        within = float(influence @ influence)
         if metric in metrics.HIGHER_IS_BETTER:
             # Two imagined rows, one either way: no error in a sample is not no error at all.
             within += 2 * float(shares @ shares) ** 2
         if splits == 1:
             return mean, float(np.sqrt(within)), max(len(values) - 1, 1)
-        between = float(np.var(splits * np.bincount(self.split, pulls), ddof=1))
+        between = float(np.var(splits * np.bincount(self.split, influence), ddof=1))
         variance = (1 / splits + self.test_to_train) * max(between, splits * within)
         return mean, float(np.sqrt(variance)), splits - 1
 
@@ -137,5 +139,5 @@ def mcnemar(only_first: int, only_second: int) -> float:
     return 2 * float(special.bdtr(min(only_first, only_second), only_first + only_second, 0.5))
 
 
-def _quantile(freedom: int) -> float:
-    return float(special.stdtrit(freedom, 1 - LEVEL / 2))
+def _quantile(df: int) -> float:
+    return float(special.stdtrit(df, 1 - LEVEL / 2))

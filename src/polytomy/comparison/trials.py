@@ -110,13 +110,13 @@ def run_trial(
 ) -> dict[str, Trial]:
     """The trials of the candidates of one of our own fits."""
     unfitted = for_fold(make_classifier(fit, options), classes, classes[train.codes])
-    classifier, fit_seconds, said = _watched(lambda: fit_tuned(unfitted, train, classes))
+    classifier, fit_seconds, messages = _timed_fit(lambda: fit_tuned(unfitted, train, classes))
     fitted = classifier._state
     model, known = fitted.model, np.searchsorted(classes, fitted.classes)
 
     log_proba, predict_seconds = _timed(model.log_proba, test.X)
     answers = answers_from(log_proba, known, test.codes, len(classes))
-    trial = Trial(answers, fit_seconds, predict_seconds, said, classifier)
+    trial = Trial(answers, fit_seconds, predict_seconds, messages, classifier)
     trial = replace(trial, model_bytes=_size(model), C=fitted.C, path=fitted.path)
     if has_kernel(fit):
         trial = replace(trial, gamma=classifier.gamma_)
@@ -132,7 +132,7 @@ def run_trial(
 
 def run_estimator(estimator: Any, train: Sample, test: Sample, classes: Labels) -> Trial:
     """The trial of any classifier, which is judged by its own ``predict``."""
-    model, fit_seconds, said = _watched(lambda: fit_estimator(estimator, train, classes))
+    model, fit_seconds, messages = _timed_fit(lambda: fit_estimator(estimator, train, classes))
     predicted, predict_seconds = _timed(model.predict, test.X)
     answers = Answers(np.searchsorted(classes, predicted.ravel()))
     if gives_probabilities(model):
@@ -143,10 +143,10 @@ def run_estimator(estimator: Any, train: Sample, test: Sample, classes: Labels) 
         known = np.searchsorted(classes, model.classes_)
         probable = answers_from(log_proba, known, test.codes, len(classes))
         answers = replace(probable, predicted=answers.predicted)
-    return Trial(answers, fit_seconds, predict_seconds, said, model)
+    return Trial(answers, fit_seconds, predict_seconds, messages, model)
 
 
-def _watched(fit: Callable[[], Any]) -> tuple[Any, float, tuple[str, ...]]:
+def _timed_fit(fit: Callable[[], Any]) -> tuple[Any, float, tuple[str, ...]]:
     """What ``fit`` returns, its time, and its warnings."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PolytomyWarning)

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from polytomy.comparison.names import OURS, has_kernel, joined, named, title
-from polytomy.comparison.statistics import Difference, Tested
+from polytomy.comparison.statistics import Difference, HeldOutRows
 from polytomy.comparison.trials import Answers
 from polytomy.errors import on_command_line
 from polytomy.evaluation.verdict import on_calibration
@@ -20,29 +20,29 @@ _WITH_KERNEL = ("kernels=('linear', 'rbf')", "--kernels linear,rbf")
 
 @dataclass(frozen=True)
 class Verdict:
-    """``winner`` is None when the data cannot single one out. Boosting may have ``outdone`` it."""
+    """``winner`` is None when the data cannot single one out. Boosting may have ``beaten_by_boosting`` it."""
 
     winner: str | None
     recommended: str
     headline: str
     reasons: tuple[str, ...]
-    outdone: bool = False
+    beaten_by_boosting: bool = False
 
 
 @dataclass(frozen=True, eq=False)
-class Contest:
-    """The answers of the candidates that ran, simplest first, and of the yardsticks."""
+class PairedScores:
+    """The answers of the candidates that ran, simplest first, and of the baselines."""
 
-    tested: Tested
+    tested: HeldOutRows
     answers: Mapping[str, Answers]
-    guess: Answers
+    majority: Answers
     metric: str  # accuracy, or balanced accuracy
     boosting: Answers | None = None
 
     def of(self, name: str) -> Answers:
         if name == "boosting" and self.boosting is not None:
             return self.boosting
-        return self.guess if name == "commonest" else self.answers[name]
+        return self.majority if name == "commonest" else self.answers[name]
 
     def has_probabilities(self, name: str) -> bool:
         return self.of(name).log_loss is not None
@@ -63,29 +63,31 @@ class Contest:
         return gain.value <= 2 * gain.standard_error
 
 
-def judge(contest: Contest, absent: Sequence[str] = ()) -> Verdict:
+def judge(paired: PairedScores, absent: Sequence[str] = ()) -> Verdict:
     """Apply the rule above. The ``absent`` candidates failed, or were skipped for their cost."""
-    names = list(contest.answers)
-    sure = contest.has_probabilities
-    leader = max(names, key=lambda name: (contest.score(name, contest.metric), sure(name)))
-    accurate = [name for name in names if not contest.gap(leader, name, contest.metric).clear]
-    reasons = [_on_accuracy(contest, leader, accurate)]
-    left = [name for name in accurate if sure(name)] or accurate
-    if blunt := [name for name in accurate if name not in left]:
-        coupled = ", and coupling does from the same fit" * all(name in OURS for name in blunt)
-        gives = "gives" if len(blunt) == 1 else "give"
-        reasons[0] += f" {named(blunt)} {gives} no probabilities{coupled}."
-    if len(left) > 1 and sure(left[0]):
-        judged, sharpest = left, min(left, key=lambda name: contest.score(name, "log_loss"))
-        left = [name for name in judged if not contest.gap(name, sharpest, "log_loss").clear]
-        reasons.append(_on_log_loss(contest, judged, left, sharpest))
+    names = list(paired.answers)
+    has_proba = paired.has_probabilities
+    leader = max(names, key=lambda name: (paired.score(name, paired.metric), has_proba(name)))
+    accurate = [name for name in names if not paired.gap(leader, name, paired.metric).clear]
+    reasons = [_on_accuracy(paired, leader, accurate)]
+    left = [name for name in accurate if has_proba(name)] or accurate
+    if without_proba := [name for name in accurate if name not in left]:
+        coupled = ", and coupling does from the same fit" * all(
+            name in OURS for name in without_proba
+        )
+        gives = "gives" if len(without_proba) == 1 else "give"
+        reasons[0] += f" {named(without_proba)} {gives} no probabilities{coupled}."
+    if len(left) > 1 and has_proba(left[0]):
+        judged, best_by_log_loss = left, min(left, key=lambda name: paired.score(name, "log_loss"))
+        left = [name for name in judged if not paired.gap(name, best_by_log_loss, "log_loss").clear]
+        reasons.append(_on_log_loss(paired, judged, left, best_by_log_loss))
     choice = left[0]
     winner = choice if len(left) == 1 and len(names) > 1 else None
-    headline = _headline(contest, accurate, left)
-    if warning := _no_better_than_guessing(contest, leader):
+    headline = _headline(paired, accurate, left)
+    if warning := _no_better_than_guessing(paired, leader):
         winner, headline = None, "No method is clearly more accurate than guessing."
         reasons = [warning, *reasons]
-    lead, remark = _on_boosting(contest, accurate)
+    lead, remark = _on_boosting(paired, accurate)
     if lead is None:
         reasons.append(remark)
     else:
@@ -98,41 +100,41 @@ def judge(contest: Contest, absent: Sequence[str] = ()) -> Verdict:
         )
     if absent:
         reasons.append(f"The verdict leaves out {named(absent)}, for want of results.")
-    reasons.append(_on_calibration(contest, choice))
+    reasons.append(_on_calibration(paired, choice))
     return Verdict(winner, choice, headline, tuple(filter(None, reasons)), lead is not None)
 
 
-def _headline(contest: Contest, accurate: list[str], left: list[str]) -> str:
-    names, choice = list(contest.answers), left[0]
+def _headline(paired: PairedScores, accurate: list[str], left: list[str]) -> str:
+    names, choice = list(paired.answers), left[0]
     if len(names) == 1:
         return f"Use {named([choice])}, the only candidate that ran."
     if len(left) == 1:
-        by_log_loss = sum(map(contest.has_probabilities, accurate)) > 1
+        by_log_loss = sum(map(paired.has_probabilities, accurate)) > 1
         return f"{title(choice)} is the winner{', on its probabilities' * by_log_loss}."
     if accurate == names:
-        dropped = len(left) < sum(map(contest.has_probabilities, names))
+        dropped = len(left) < sum(map(paired.has_probabilities, names))
         alike = "the methods apart" + " on accuracy" * dropped
     else:
         alike = f"{named(left)} apart"
     return f"The data cannot tell {alike}. Use {named([choice])}."
 
 
-def _on_boosting(contest: Contest, accurate: list[str]) -> tuple[float | None, str]:
+def _on_boosting(paired: PairedScores, accurate: list[str]) -> tuple[float | None, str]:
     """Boosting's lead over our best, if it clearly beats every candidate; and how it did."""
-    ours, metric = [name for name in contest.answers if name in OURS], contest.metric
-    if contest.boosting is None:
+    ours, metric = [name for name in paired.answers if name in OURS], paired.metric
+    if paired.boosting is None:
         return None, ""
-    best = max(ours or accurate, key=lambda name: contest.score(name, metric))
-    gaps = {name: contest.gap("boosting", name, metric) for name in contest.answers}
+    best = max(ours or accurate, key=lambda name: paired.score(name, metric))
+    gaps = {name: paired.gap("boosting", name, metric) for name in paired.answers}
     beaten = {name for name, gap in gaps.items() if gap.clear and gap.value > 0}
     gap, what = gaps[best], METRICS[metric].lower()
     figures = (
-        f"its {what} is {contest.score('boosting', metric):.1%}, against "
-        f"{contest.score(best, metric):.1%} for {named([best])}"
+        f"its {what} is {paired.score('boosting', metric):.1%}, against "
+        f"{paired.score(best, metric):.1%} for {named([best])}"
     )
     if not ours or not beaten.issuperset(ours):
         how = "clearly worse" if gap.clear and gap.value < 0 else "not clearly better"
-        return None, f"Gradient boosting, the yardstick, is {how}: {figures}."
+        return None, f"Gradient boosting, the baseline, is {how}: {figures}."
     kernel = "" if any(map(has_kernel, ours)) else f"{_WITH_KERNEL[on_command_line()]} or "
     remark = (
         "Gradient boosting (scikit-learn's, at its defaults) is clearly better than all of "
@@ -142,18 +144,18 @@ def _on_boosting(contest: Contest, accurate: list[str]) -> tuple[float | None, s
     return (gap.value if len(beaten) == len(gaps) else None), remark
 
 
-def _on_accuracy(contest: Contest, leader: str, accurate: list[str]) -> str:
-    metric, names = contest.metric, list(contest.answers)
-    what, best = METRICS[metric], contest.score(leader, metric)
+def _on_accuracy(paired: PairedScores, leader: str, accurate: list[str]) -> str:
+    metric, names = paired.metric, list(paired.answers)
+    what, best = METRICS[metric], paired.score(leader, metric)
     if len(names) == 1:
         return f"Its {what.lower()} is {best:.1%}."
     if accurate == names:
-        worst = min(contest.score(name, metric) for name in names)
+        worst = min(paired.score(name, metric) for name in names)
         if worst == best:
             return f"{what} is {best:.1%} for each."
         return f"{what} runs from {worst:.1%} to {best:.1%}, a gap that chance could explain."
     behind = [
-        f"{named([name])} by {100 * contest.gap(leader, name, metric).value:.1f} points"
+        f"{named([name])} by {100 * paired.gap(leader, name, metric).value:.1f} points"
         for name in names
         if name not in accurate
     ]
@@ -163,15 +165,17 @@ def _on_accuracy(contest: Contest, leader: str, accurate: list[str]) -> str:
     return f"{text}{joined(behind)}.{chance}"
 
 
-def _on_log_loss(contest: Contest, judged: list[str], left: list[str], sharpest: str) -> str:
+def _on_log_loss(
+    paired: PairedScores, judged: list[str], left: list[str], best_by_log_loss: str
+) -> str:
     def figures(names: Sequence[str]) -> str:
-        return joined([f"{contest.score(name, 'log_loss'):.3f}" for name in names])
+        return joined([f"{paired.score(name, 'log_loss'):.3f}" for name in names])
 
     sentences = []
     if worse := [name for name in judged if name not in left]:
         sentences.append(
             f"The probabilities of {named(worse)} are clearly worse: a log loss of "
-            f"{figures(worse)}, against {figures([sharpest])} for {named([sharpest])}."
+            f"{figures(worse)}, against {figures([best_by_log_loss])} for {named([best_by_log_loss])}."
         )
     if len(left) > 1:
         sentences.append(
@@ -181,18 +185,18 @@ def _on_log_loss(contest: Contest, judged: list[str], left: list[str], sharpest:
     return " ".join(sentences)
 
 
-def _no_better_than_guessing(contest: Contest, leader: str) -> str | None:
-    if not contest.no_better_than_guessing(leader):
+def _no_better_than_guessing(paired: PairedScores, leader: str) -> str | None:
+    if not paired.no_better_than_guessing(leader):
         return None
-    best, guess = (contest.score(name, contest.metric) for name in (leader, "commonest"))
+    best, majority = (paired.score(name, paired.metric) for name in (leader, "commonest"))
     return (
-        f"Always answering with the commonest class scores {guess:.1%}, and the best "
+        f"Always answering with the commonest class scores {majority:.1%}, and the best "
         f"method {best:.1%}. More rows or better columns would help more than the choice of method."
     )
 
 
-def _on_calibration(contest: Contest, name: str) -> str:
-    bins = contest.tested.reliability(contest.answers[name])
+def _on_calibration(paired: PairedScores, name: str) -> str:
+    bins = paired.tested.reliability(paired.answers[name])
     if bins is None:
         return f"{title(name)} gives no probabilities. Calibrate it if you need them."
     return on_calibration(bins, named([name]))

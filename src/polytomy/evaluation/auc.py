@@ -37,9 +37,9 @@ class AucSample:
             return None
         total, influence = 0.0, np.zeros(len(codes))
         for k in classes:
-            area, pulls = _area(proba[:, k], codes == k, weights)
+            area, of_class = _area(proba[:, k], codes == k, weights)
             total += area
-            influence += pulls
+            influence += of_class
         influence /= len(classes)
         value, variance = total / len(classes), float(influence @ influence)
         if variance < 1e-24:  # every row is ranked alike, so the rows show no spread

@@ -72,11 +72,11 @@ class Confusion:
         support, squares = self.support, self._by(self.true, self.squares)
         seen = support > 0
         balanced_rows = seen.sum() ** 2 / float(np.sum(squares[seen] / support[seen] ** 2))
-        right, called = self._right, self._share_by(self.predicted, self.weights)
-        macro, weighted = _f1(right, support, called)
-        matthews = _matthews(right, support, called)
+        correct, predicted = self._correct, self._share_by(self.predicted, self.weights)
+        macro, weighted = _f1(correct, support, predicted)
+        matthews = _matthews(correct, support, predicted)
         halved = bounded((1 + matthews.value) / 2, self._variance(matthews) / 4, self.rows)
-        recall = _balanced_accuracy(right, support)
+        recall = _balanced_accuracy(correct, support)
         return {
             "accuracy": wilson(self.accuracy, self.rows),
             "balanced_accuracy": bounded(recall.value, self._variance(recall), balanced_rows),
@@ -87,10 +87,10 @@ class Confusion:
 
     def recalls(self) -> list[Estimate | None]:
         """Each class's recall; None if it has no rows."""
-        classes = zip(self._right, self.support, self._by(self.true, self.squares), strict=True)
+        classes = zip(self._correct, self.support, self._by(self.true, self.squares), strict=True)
         return [
-            wilson(right / share, share**2 / squares) if squares else None
-            for right, share, squares in classes
+            wilson(correct / share, share**2 / squares) if squares else None
+            for correct, share, squares in classes
         ]
 
     def never_predicted(self) -> Ints:
@@ -113,7 +113,7 @@ class Confusion:
         return gain, float(np.sqrt(variance))
 
     @property
-    def _right(self) -> Floats:
+    def _correct(self) -> Floats:
         return self._share_by(self.true, self.weights * (self.true == self.predicted))
 
     def _share_by(self, classes: Ints, weights: Floats) -> Floats:
@@ -134,16 +134,16 @@ def _inverse(values: Floats) -> Floats:
     return inverse
 
 
-def _balanced_accuracy(right: Floats, support: Floats) -> _Score:
+def _balanced_accuracy(correct: Floats, support: Floats) -> _Score:
     factor = _inverse(support) / np.count_nonzero(support)
-    row = -factor * right * _inverse(support)
-    return _Score(float(factor @ right), factor, row, np.zeros_like(row))
+    row = -factor * correct * _inverse(support)
+    return _Score(float(factor @ correct), factor, row, np.zeros_like(row))
 
 
-def _f1(right: Floats, support: Floats, called: Floats) -> tuple[_Score, _Score]:
+def _f1(correct: Floats, support: Floats, predicted: Floats) -> tuple[_Score, _Score]:
     """The mean over the classes that occur or are predicted, and the mean weighted by support."""
-    inverse = _inverse(support + called)
-    f1 = 2 * right * inverse
+    inverse = _inverse(support + predicted)
+    f1 = 2 * correct * inverse
 
     def mean(weights: Floats) -> _Score:
         side = -weights * f1 * inverse
@@ -154,13 +154,13 @@ def _f1(right: Floats, support: Floats, called: Floats) -> tuple[_Score, _Score]
     return mean((inverse > 0) / np.count_nonzero(inverse)), weighted
 
 
-def _matthews(right: Floats, support: Floats, called: Floats) -> _Score:
+def _matthews(correct: Floats, support: Floats, predicted: Floats) -> _Score:
     """Gorodkin's form for many classes. It is 0 if the truth or the prediction is constant."""
-    if min(np.count_nonzero(support), np.count_nonzero(called)) < 2:
-        return _Score(0.0, *np.zeros((3, len(right))))
-    true_spread, called_spread = support @ (1 - support), called @ (1 - called)
-    scale = float(np.sqrt(true_spread * called_spread))
-    value = float(right.sum() - support @ called) / scale
-    row = (right.sum() - called) / scale - value * (1 - support) / true_spread
-    column = -support / scale - value * (1 - called) / called_spread
-    return _Score(value, np.full(len(right), 1 / scale), row, column)
+    if min(np.count_nonzero(support), np.count_nonzero(predicted)) < 2:
+        return _Score(0.0, *np.zeros((3, len(correct))))
+    true_variance, predicted_variance = support @ (1 - support), predicted @ (1 - predicted)
+    scale = float(np.sqrt(true_variance * predicted_variance))
+    value = float(correct.sum() - support @ predicted) / scale
+    row = (correct.sum() - predicted) / scale - value * (1 - support) / true_variance
+    column = -support / scale - value * (1 - predicted) / predicted_variance
+    return _Score(value, np.full(len(correct), 1 / scale), row, column)

@@ -86,8 +86,8 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Evalua
         block = rows if n_rows <= size else rows[part]
         sums.add(_scored(classifier, block.values, sums), codes[part], weights[part])
     result = Evaluation(sums, _column_facts([*steps, classifier], X, weights))
-    for caution in result.cautions:
-        warnings.warn(caution, DataWarning, stacklevel=2)
+    for message in result.cautions:
+        warnings.warn(message, DataWarning, stacklevel=2)
     return result
 
 

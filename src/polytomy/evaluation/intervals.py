@@ -20,10 +20,14 @@ class Estimate:
 
 def wilson(share: float, rows: float) -> Estimate:
     """Wilson's score interval for a proportion."""
-    share, pull = min(max(float(share), 0.0), 1.0), Z**2 / float(rows)
-    centre = (share + pull / 2) / (1 + pull)
-    reach = float(np.sqrt(pull * share * (1 - share) + pull**2 / 4)) / (1 + pull)
-    return Estimate(share, max(min(centre - reach, share), 0), min(max(centre + reach, share), 1))
+    share, shrinkage = min(max(float(share), 0.0), 1.0), Z**2 / float(rows)
+    centre = (share + shrinkage / 2) / (1 + shrinkage)
+    half_width = float(np.sqrt(shrinkage * share * (1 - share) + shrinkage**2 / 4)) / (
+        1 + shrinkage
+    )
+    return Estimate(
+        share, max(min(centre - half_width, share), 0), min(max(centre + half_width, share), 1)
+    )
 
 
 def bounded(value: float, variance: float, most_rows: float) -> Estimate:
@@ -31,12 +35,14 @@ def bounded(value: float, variance: float, most_rows: float) -> Estimate:
 
     That number is capped, as Korn and Graubard do, so that a sample with no error has some width.
     """
-    spread = value * (1 - value)
-    rows = spread / variance if spread > 1e-12 and variance > 0 else np.inf
+    bernoulli_variance = value * (1 - value)
+    rows = bernoulli_variance / variance if bernoulli_variance > 1e-12 and variance > 0 else np.inf
     return wilson(value, min(rows, most_rows))
 
 
 def normal(value: float, variance: float, least: float = 0.0, most: float = np.inf) -> Estimate:
     """The normal interval, cut to the score's range."""
-    reach = Z * float(np.sqrt(max(variance, 0.0)))
-    return Estimate(float(value), float(max(value - reach, least)), float(min(value + reach, most)))
+    half_width = Z * float(np.sqrt(max(variance, 0.0)))
+    return Estimate(
+        float(value), float(max(value - half_width, least)), float(min(value + half_width, most))
+    )

@@ -8,8 +8,8 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.errors import InputError, require_choice
 from polytomy.evaluation.columns import ColumnFacts
-from polytomy.evaluation.findings import TITLES, Findings
 from polytomy.evaluation.intervals import Estimate
+from polytomy.evaluation.summary import TITLES, Summary
 from polytomy.report import charts, heatmaps
 from polytomy.report.canvas import Drawing
 from polytomy.report.html import render
@@ -37,33 +37,33 @@ _MEANINGS = {
 }
 
 
-def chart(found: Findings, kind: str) -> Drawing:
+def chart(summary: Summary, kind: str) -> Drawing:
     """One chart."""
     require_choice("kind", kind, ("confusion", "reliability", "abstention"))
     if kind == "confusion":
-        return heatmaps.confusion_chart("", found.sums.matrix[:-1], found.classes)
-    if (bins := found.sums.reliability()) is None:
+        return heatmaps.confusion_chart("", summary.sums.matrix[:-1], summary.classes)
+    if (bins := summary.sums.reliability()) is None:
         raise InputError(f"This model gives no probabilities, so it has no {kind} chart.")
     if kind == "reliability":
         return charts.reliability_chart("Reliability", bins)
-    points, scores = found.steady_abstention(), found.scores
+    points, scores = summary.steady_abstention(), summary.scores
     answered, accuracy = (np.array([p[key] for p in points]) for key in ("answered", "accuracy"))
     own = [scores[name].value for name in ("answered", "accuracy_answered") if name in scores]
     return charts.abstention_chart(answered, accuracy, own if len(own) == 2 else None)
 
 
-def page(found: Findings, columns: ColumnFacts, title: str | None) -> str:
+def page(summary: Summary, columns: ColumnFacts, title: str | None) -> str:
     """The whole report."""
-    kinds = ("reliability", "abstention") if "log_loss" in found.scores else ()
+    kinds = ("reliability", "abstention") if "log_loss" in summary.scores else ()
     return render(
         "evaluation.html",
         title=title or "How good is the model?",
         version=__version__,
-        found=found,
+        summary=summary,
         titles=TITLES,
         meanings=_MEANINGS,
-        charts={kind: chart(found, kind).svg(kind) for kind in kinds},
-        classes=class_sections(found.sums.matrix, found.recalls, found.classes),
+        charts={kind: chart(summary, kind).svg(kind) for kind in kinds},
+        classes=class_sections(summary.sums.matrix, summary.recalls, summary.classes),
         columns=column_sections(columns),
     )
 
@@ -109,7 +109,7 @@ def column_sections(columns: ColumnFacts) -> dict[str, Any]:
         if words:
             rankings["words"] = _bars(words, "{:.3f}")
     return {
-        "fates": columns.summary,
+        "summary": columns.summary,
         "rankings": rankings,
         "n_columns": len(by_column) if rankings else 0,
         "rows": importance.rows if importance else 0,

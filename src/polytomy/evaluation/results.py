@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from polytomy.evaluation.columns import ColumnFacts
-from polytomy.evaluation.findings import TITLES, Findings
+from polytomy.evaluation.summary import TITLES, Summary
 from polytomy.evaluation.sums import RowSums
 from polytomy.storage.atomic import PathLike
 
@@ -31,16 +31,16 @@ class Evaluation:
     """
 
     def __init__(self, sums: RowSums, columns: ColumnFacts, cautions: Sequence[str] = ()) -> None:
-        found = self._findings = Findings(sums)
-        found.cautions += cautions
-        self._columns, self.cautions = columns, found.cautions
-        self.verdict = " ".join([found.headline, *found.reasons])
-        self.scores, self.baseline = found.scores, found.baseline
-        self.classes, self.confusion = found.classes, found.matrix[:-1]
+        summary = self._summary = Summary(sums)
+        summary.warnings += cautions
+        self._columns, self.cautions = columns, summary.warnings
+        self.verdict = " ".join([summary.headline, *summary.reasons])
+        self.scores, self.baseline = summary.scores, summary.baseline
+        self.classes, self.confusion = summary.classes, summary.matrix[:-1]
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as plain Python values. One that this model lacks is None."""
-        found, sums = self._findings, self._findings.sums
+        summary, sums = self._summary, self._summary.sums
         return {
             "verdict": self.verdict,
             "rows": sums.n_rows,
@@ -48,13 +48,13 @@ class Evaluation:
             "rows_of_unknown_class": sums.n_unknown,
             **{name: self.scores[name].value if name in self.scores else None for name in TITLES},
             "intervals": {name: [score.low, score.high] for name, score in self.scores.items()},
-            "baseline": {"class": self.classes[found.guess], **self.baseline},
-            "method": found.method(),
+            "baseline": {"class": self.classes[summary.guess], **self.baseline},
+            "method": summary.method(),
             "classes": self.classes,
-            "per_class": found.per_class(),
+            "per_class": summary.per_class(),
             "confusion": self.confusion.tolist(),
-            "abstention": sums.abstention() if found.decides else None,
-            "cautions": list(found.cautions),
+            "abstention": sums.abstention() if summary.decides else None,
+            "cautions": list(summary.warnings),
         }
 
     def plot(self, kind: str) -> "Figure":
@@ -66,16 +66,16 @@ class Evaluation:
         """
         from polytomy.evaluation.page import chart
 
-        return chart(self._findings, kind)
+        return chart(self._summary, kind)
 
     def to_html(self, path: PathLike | None = None, *, title: str | None = None) -> str:
         """The report, as one self-contained page. It is also written to ``path``, if given."""
         from polytomy.evaluation.page import page, saved
 
-        return saved(page(self._findings, self._columns, title), path)
+        return saved(page(self._summary, self._columns, title), path)
 
     def __repr__(self) -> str:
-        return self._findings.as_text()
+        return self._summary.as_text()
 
     def _repr_html_(self) -> str:
-        return self._findings.as_notebook_html()
+        return self._summary.as_notebook_html()

@@ -41,9 +41,9 @@ class _Moments:
 
     def add(self, values: Array, weights: Floats, bins: Ints | None = None) -> None:
         bins = np.zeros(len(weights), dtype=np.intp) if bins is None else bins
-        pulls = weights * values
+        weighted = weights * values
         sums = (self.weight, self.total, self.squares, self._cross, self._second)
-        terms = (weights, pulls, weights**2, weights * pulls, pulls**2)
+        terms = (weights, weighted, weights**2, weights * weighted, weighted**2)
         for so_far, term in zip(sums, terms, strict=True):
             so_far += np.bincount(bins, term, len(so_far))  # noqa: PLW2901
 

@@ -7,7 +7,7 @@ from polytomy.inference.analysis import read_data, warn_of
 from polytomy.inference.data.sample import draw_sample
 from polytomy.inference.models.families import Nominal
 from polytomy.inference.options import Options
-from polytomy.inference.results.base import MLogitResult
+from polytomy.inference.results.multinomial import MLogitResult
 from polytomy.inference.solving.estimation import estimate
 from polytomy.threads import single_threaded_blas, thread_count
 

@@ -44,14 +44,14 @@ def gaps_chart(title: str, gaps: Sequence[Gap], *, higher_is_better: bool) -> Dr
     labels = [shortened(gap.label, 18) for gap in gaps]
     left = text_width(labels, FONT_SIZE) + 8
     figure, axes = canvas(title, (_WIDTH - left, 28 * len(gaps)), (30, 16, 46, left))
-    reach = 1.15 * max(max(abs(gap.low), abs(gap.high)) for gap in gaps) or 1.0
+    half_width = 1.15 * max(max(abs(gap.low), abs(gap.high)) for gap in gaps) or 1.0
     for row, gap in enumerate(gaps):
         color = MUTED if gap.better is None else GREEN if gap.better else RED
         face = "white" if gap.better is None else color
         axes.plot([gap.low, gap.high], [row, row], color=color, lw=2, solid_capstyle="round")
         axes.plot(gap.value, row, "o", color=color, mfc=face, ms=7, mew=1.6)
     axes.axvline(0, color=INK, lw=1, zorder=1)
-    axes.set(xlim=(-reach, reach), ylim=(len(gaps) - 0.5, -0.5))
+    axes.set(xlim=(-half_width, half_width), ylim=(len(gaps) - 0.5, -0.5))
     axes.set_yticks(range(len(gaps)), labels, **lettering())
     axes.xaxis.set_major_locator(MaxNLocator(4, symmetric=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}".replace("-", "−")))
@@ -74,8 +74,12 @@ def reliability_chart(title: str, bins: Reliability) -> Drawing:
     axes.plot([0, 1], [0, 1], color=MUTED, lw=1, ls=(0, (4, 3)))
     z2, n = 1.96**2, bins.rows
     centre = (bins.accuracy + z2 / (2 * n)) / (1 + z2 / n)
-    reach = np.sqrt(z2 * (bins.accuracy * (1 - bins.accuracy) + z2 / (4 * n)) / n) / (1 + z2 / n)
-    axes.vlines(bins.confidence, centre - reach, centre + reach, color=BLUE, lw=1.4, alpha=0.45)
+    half_width = np.sqrt(z2 * (bins.accuracy * (1 - bins.accuracy) + z2 / (4 * n)) / n) / (
+        1 + z2 / n
+    )
+    axes.vlines(
+        bins.confidence, centre - half_width, centre + half_width, color=BLUE, lw=1.4, alpha=0.45
+    )
     areas = 14 + 50 * np.sqrt(bins.weight / bins.weight.max())
     axes.scatter(bins.confidence, bins.accuracy, areas, color=BLUE, lw=0, zorder=3, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1))

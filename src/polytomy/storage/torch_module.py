@@ -259,16 +259,16 @@ def _hastie_tibshirani(r: Tensor, counts: Tensor) -> Tensor:
     small = _on_tensors(precision_of)(r)
     with torch.no_grad():
         log_p = (_on_tensors(hastie_tibshirani)(r.detach(), counts) + small.floor).log()
-        chances = (log_p[:, :, None] - log_p[:, None, :]).sigmoid()
-        games = counts / counts.max() * (r + r.mT)
-        curvature = games * chances * chances.mT
+        pair_proba = (log_p[:, :, None] - log_p[:, None, :]).sigmoid()
+        comparisons = counts / counts.max() * (r + r.mT)
+        curvature = comparisons * pair_proba * pair_proba.mT
         # Holding the likeliest class still removes the one direction without curvature.
         held = nn.functional.one_hot(log_p.argmax(dim=1), r.shape[-1]).to(r.dtype)
-        stiffness = curvature.sum(dim=2) * (1 + small.ridge + held) + small.floor ** (2 / 3)
-        hessian = torch.diag_embed(stiffness) - curvature
-    upsets = counts / counts.max() * r * chances.mT
-    ascent = (upsets - upsets.mT).sum(dim=2, keepdim=True)
-    step = torch.linalg.solve(hessian, ascent)[..., 0]
+        diagonal = curvature.sum(dim=2) * (1 + small.ridge + held) + small.floor ** (2 / 3)
+        hessian = torch.diag_embed(diagonal) - curvature
+    residuals = counts / counts.max() * r * pair_proba.mT
+    gradient = (residuals - residuals.mT).sum(dim=2, keepdim=True)
+    step = torch.linalg.solve(hessian, gradient)[..., 0]
     return torch.log_softmax(log_p + (step - step.detach()), dim=1)
 
 

@@ -50,7 +50,7 @@ class Contest:
         ),
     ] = None
     boosting: Annotated[
-        bool | None, option(_FITS, "Run gradient boosting as a yardstick (unless it is slow).")
+        bool | None, option(_FITS, "Run gradient boosting as a baseline (unless it is slow).")
     ] = None
     C: Annotated[
         str, option(_FITS, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
@@ -142,7 +142,7 @@ def compare(
         if report is not None:
             result.to_html(report, title=report_title(training.target, data))
         if predictions is not None:
-            frame = result._findings.located(result.predictions)
+            frame = result._summary.located(result.predictions)
             writers.write_rows([frame], predictions, form, exact=False)
         if output is not None:
             with working("Fitting on all rows"):

@@ -8,7 +8,7 @@ from polytomy.cli.options.common import Data, Json, Reading, option
 from polytomy.cli.options.paper import Paper, Tables
 
 if TYPE_CHECKING:
-    from polytomy.inference.results.base import MLogitResult
+    from polytomy.inference.results.multinomial import MLogitResult
     from polytomy.io.table import Table
 
 

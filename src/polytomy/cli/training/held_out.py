@@ -13,7 +13,7 @@ from polytomy.cli.options.method import Method
 from polytomy.cli.output.console import notice
 from polytomy.cli.training.table import Training
 from polytomy.errors import InputError
-from polytomy.evaluation.cautions import copies_across
+from polytomy.evaluation.data_warnings import copies_across
 from polytomy.evaluation.results import Evaluation
 from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts, row_prints
 from polytomy.io.table import Table

@@ -216,17 +216,17 @@ class OvOClassifier(Reduction):
             raise InputError(f'platt must be "auto", True or False, got {self.platt!r}.')
 
     def _strategy(self) -> Strategy:
-        kind = _VoteOnTrial if self.rule == "vote" else OneVsOneModel
+        kind = _VoteForScoring if self.rule == "vote" else OneVsOneModel
 
         def strategy(data: TrainingSet, settings: Settings, start: Model | None) -> Fit:
-            return self._under("coupling", _fit_pairs(data, settings, start), kind)
+            return self._with_rule("coupling", _fit_pairs(data, settings, start), kind)
 
         return strategy
 
     def _fit_blocks(self, data: BlockSet, settings: Settings, start: Model | None) -> Fit:
-        return self._under(self.rule, fit_pair_blocks(data, settings))
+        return self._with_rule(self.rule, fit_pair_blocks(data, settings))
 
-    def _under(self, rule: str, fit: Fit, kind: type[OneVsOneModel] = OneVsOneModel) -> Fit:
+    def _with_rule(self, rule: str, fit: Fit, kind: type[OneVsOneModel] = OneVsOneModel) -> Fit:
         """``fit`` with this estimator's options."""
         old = fit.model
         assert isinstance(old, OneVsOneModel)
@@ -241,30 +241,30 @@ class OvOClassifier(Reduction):
         self, data: TrainingSet, classes: Labels, groups: Any, progress: Progress
     ) -> tuple[Fit, float | None, CPath | None]:
         fit, C, path = super()._fit_data(data, classes, groups, self._stage(progress, 0))
-        if self.estimator is None and self._scales():
+        if self.estimator is None and self._uses_platt():
             assert C is not None
             settings = replace(self._settings(self._stage(progress, 1)), C=C)
             if (part := kernel_part(fit.model)) is not None:
                 settings = replace(settings, gamma=part.kernel.gamma, n_landmarks=self.n_landmarks)
             folds = self._folds(Rows(data.X), data, groups)
-            fit = _scaled(fit, _fit_pairs, data, settings, folds, lambda X: X)
-        return self._under(self.rule, fit), C, path
+            fit = _with_platt(fit, _fit_pairs, data, settings, folds, lambda X: X)
+        return self._with_rule(self.rule, fit), C, path
 
     def _fit_external(
         self, fitter: ExternalFitter, data: TrainingSet, groups: Any, progress: Progress
     ) -> Fit:
-        if not self._scales():
+        if not self._uses_platt():
             return fit_present_classes(fitter.one_vs_one, data, self._settings(progress))
         folds = self._folds(fitter.rows, data, groups)
         first, rest = (self._settings(part_of(progress, index, 2)) for index in range(2))
         fit = fit_present_classes(fitter.one_vs_one, data, first)
-        return _scaled(fit, fitter.one_vs_one, data, rest, folds, fitter.rows.__getitem__)
+        return _with_platt(fit, fitter.one_vs_one, data, rest, folds, fitter.rows.__getitem__)
 
     def _stage(self, progress: Progress, index: int) -> Progress:
-        two_stages = self.estimator is None and self._scales()
+        two_stages = self.estimator is None and self._uses_platt()
         return part_of(progress, index, 2) if two_stages else progress
 
-    def _scales(self) -> bool:
+    def _uses_platt(self) -> bool:
         if self.platt == "auto":
             return self.estimator is not None and not has_probabilities(self.estimator)
         return bool(self.platt)
@@ -290,14 +290,14 @@ class OvOClassifier(Reduction):
         return [(order[train], order[test]) for train, test in folds]
 
 
-class _VoteOnTrial(OneVsOneModel):
+class _VoteForScoring(OneVsOneModel):
     """What ``C="cv"`` judges for a vote: its own predictions, and coupled probabilities."""
 
     def predict(self, X: Features) -> Array:
         return OneVsOneModel.predict(replace(self, rule="vote").with_jobs(self.n_jobs), X)
 
 
-def _scaled(
+def _with_platt(
     fit: Fit,
     strategy: Strategy,
     data: TrainingSet,

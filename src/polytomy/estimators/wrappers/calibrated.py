@@ -6,13 +6,13 @@ import numpy as np
 
 from polytomy.errors import InputError, require_choice
 from polytomy.estimators.external.adapter import calibration_source
-from polytomy.estimators.wrappers.held_out import Wrapper, warn_of_classes
+from polytomy.estimators.wrappers.held_out import HeldOutWrapper, warn_of_classes
 from polytomy.fitting.calibration import METHODS, HeldOut
 from polytomy.models.base import Fitted
 from polytomy.models.calibrated import CalibratedModel, Source
 
 
-class CalibratedClassifier(Wrapper):
+class CalibratedClassifier(HeldOutWrapper):
     """Correct a classifier's probabilities, so that "80% sure" is right 80% of the time.
 
     The estimator is fitted once on all rows, and the correction on its out-of-fold predictions.

@@ -12,7 +12,7 @@ from polytomy.errors import DataWarning, InputError, require_choice
 from polytomy.estimators.blocks.lazy import block_by_block
 from polytomy.estimators.external.adapter import gives_probabilities
 from polytomy.estimators.inputs.arguments import check_flags
-from polytomy.estimators.wrappers.held_out import Wrapper, warn_of_classes
+from polytomy.estimators.wrappers.held_out import HeldOutWrapper, warn_of_classes
 from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.conformal import fit_thresholds
 from polytomy.models.base import Fitted
@@ -20,7 +20,7 @@ from polytomy.models.calibrated import Source
 from polytomy.models.conformal import METHODS, ConformalModel, SetRule
 
 
-class ConformalClassifier(Wrapper):
+class ConformalClassifier(HeldOutWrapper):
     """Give each row a set of classes that holds the true one at a stated rate.
 
     A set has every class whose score passes a threshold, which is found on held-out rows. The other

@@ -59,7 +59,7 @@ class _Sample:
         return self.weights / min(1.0, float(self.weights[self.weights > 0].mean()))
 
 
-class Wrapper(MetaPredictor):
+class HeldOutWrapper(MetaPredictor):
     """A classifier built on another one's predictions for rows that it was not fitted on."""
 
     cv: Any
@@ -235,7 +235,7 @@ def _as_tuned(estimator: Any, final: Any) -> Any:
 
 
 def _innermost(estimator: Any) -> Any:
-    return _innermost(estimator._inner()) if isinstance(estimator, Wrapper) else estimator
+    return _innermost(estimator._inner()) if isinstance(estimator, HeldOutWrapper) else estimator
 
 
 def _needs_numbers(estimator: Any) -> bool:

@@ -95,7 +95,7 @@ def draw_sample(
     columns = _with_bases(columns, formula, options.base or {})
     for name, column in {formula.outcome: used, **columns}.items():
         if isinstance(column, Categories):
-            notes += _doubtful_levels(name, column.levels)
+            notes += _level_warnings(name, column.levels)
     survey = None
     if options.survey:
         fpc = None if options.fpc is None else _numbers(frame, options.fpc, "fpc")
@@ -106,7 +106,7 @@ def draw_sample(
                 f"estimates describe the sample and not the population. Give {option('weights')}."
             )
     elif options.weight_type is None:
-        notes += _doubtful_weights(weights, used, columns)
+        notes += _weight_warnings(weights, used, columns)
     return Sample(
         columns=columns,
         outcome=used,
@@ -133,7 +133,7 @@ def _refuse_double_use(formula: Formula, frame: "nw.DataFrame[Any]") -> None:
             )
 
 
-def _doubtful_levels(name: str, levels: tuple[Any, ...]) -> list[str]:
+def _level_warnings(name: str, levels: tuple[Any, ...]) -> list[str]:
     """Levels that are probably slips. They are fitted as they stand, but not in silence."""
     text, notes = [level for level in levels if isinstance(level, str)], []
     if absent := sorted(missing_levels(text, None) | {"."}.intersection(text)):
@@ -145,7 +145,7 @@ def _doubtful_levels(name: str, levels: tuple[Any, ...]) -> list[str]:
     return notes
 
 
-def _doubtful_weights(weights: Floats, outcome: Categories, columns: Columns) -> list[str]:
+def _weight_warnings(weights: Floats, outcome: Categories, columns: Columns) -> list[str]:
     """Surveys publish whole weights too, and read as counts they make every effect significant."""
     if weights.mean() < _SURVEY_WEIGHT:
         return []

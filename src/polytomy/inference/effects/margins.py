@@ -96,7 +96,7 @@ class Block:
             alive = self.alive
         self.response = response(fit.likelihood, fit.theta, self.Z, alive)
         self.watched = _watched_aliases(fit)
-        self.unknown = ~known | self._strays(X - fit.basis.centre, self.Z)
+        self.unknown = ~known | self._breaks_aliasing(X - fit.basis.centre, self.Z)
         self.crossed = (self.response.proba < -NEGATIVE).any(axis=1) & ~self.unknown
 
     @property
@@ -120,7 +120,7 @@ class Block:
             whole[:, used] = moves
             # A slope is measured over one standard deviation of its variable.
             whole *= np.std(np.asarray(self.fit.sample.columns[variable]))
-            unknown |= self._strays(whole, whole @ basis.whitener)
+            unknown |= self._breaks_aliasing(whole, whole @ basis.whitener)
         return self._summed(*self.response.slopes(self.weights, moves, whitener), unknown)
 
     def _summed(self, values: Floats, gradient: Floats, unknown: Bools) -> Floats:
@@ -138,7 +138,7 @@ class Block:
             steps[defined] |= (leaders != self.alive[defined]).any(axis=1)
         return steps
 
-    def _strays(self, centred: Floats, Z: Floats) -> Any:
+    def _breaks_aliasing(self, centred: Floats, Z: Floats) -> Any:
         """The rows in which an aliased column is not what it always was in the sample."""
         basis = self.fit.basis
         loadings = basis.loadings[:, self.watched]

@@ -37,13 +37,13 @@ _CROSSED = (
 )
 _FIGURES = ("class", "effect", "variable", "estimate", "se", "z", "p", "lower", "upper")
 
-Findings: TypeAlias = tuple[str, dict[str, Any], tuple[str, ...], Floats]
+TableParts: TypeAlias = tuple[str, dict[str, Any], tuple[str, ...], Floats]
 """A title, columns, notes, and the gradient of each estimate by theta."""
 
 
 def effects_table(
     fit: Estimates, variables: Sequence[str], at: Mapping[str, Any] | None, at_means: bool, by: Any
-) -> Findings:
+) -> TableParts:
     """One effect a variable or level, through all its terms."""
     refuse_complete_separation(fit)
     gone = left_out(fit)
@@ -74,14 +74,14 @@ def effects_table(
     return (
         title,
         columns | normal_columns(estimate, se, fit.options.level, fit.sample.df),
-        (*notes, *_cautions(fit, at, scenarios)),
+        (*notes, *_notes(fit, at, scenarios)),
         gradients,
     )
 
 
 def probabilities_table(
     fit: Estimates, at: Mapping[str, Any] | None, at_means: bool, by: Any
-) -> Findings:
+) -> TableParts:
     """Intervals are made on the logit scale, to stay in (0, 1)."""
     refuse_complete_separation(fit)
     scenarios, notes = _scenarios(fit, at, at_means, by)
@@ -96,7 +96,7 @@ def probabilities_table(
     lower, upper = logit_interval(estimate, rest, se, fit.options.level, fit.sample.df)
     title = "Probabilities at the means" if at_means else "Average predicted probabilities"
     figures = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
-    return title, columns | figures, (*notes, *_cautions(fit, at, scenarios)), gradients
+    return title, columns | figures, (*notes, *_notes(fit, at, scenarios)), gradients
 
 
 def _balanced(sums: Floats) -> Floats:
@@ -106,7 +106,7 @@ def _balanced(sums: Floats) -> Floats:
     return sums
 
 
-def _cautions(
+def _notes(
     fit: Estimates, at: Mapping[str, Any] | None, scenarios: Sequence[tuple[Any, Scenario]]
 ) -> list[str]:
     notes = [] if fit.divergence is None else [_LIMITS]

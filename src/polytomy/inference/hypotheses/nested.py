@@ -5,7 +5,7 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, Column
-from polytomy.inference.hypotheses.restrictions import Test, check_method, referred
+from polytomy.inference.hypotheses.restrictions import Test, check_method, with_p_value
 from polytomy.inference.models.cumulative import Cumulative
 from polytomy.inference.solving.estimation import Estimates
 
@@ -48,7 +48,7 @@ def likelihood_ratio(one: Estimates, other: Estimates) -> tuple[Estimates, Estim
     df = large.likelihood.size - small.likelihood.size
     if not df:
         raise InputError("The two fits are the same model, so there is nothing to test.")
-    return small, large, referred(large, "lr", max(0.0, 2 * (large.loglik - small.loglik)), df)
+    return small, large, with_p_value(large, "lr", max(0.0, 2 * (large.loglik - small.loglik)), df)
 
 
 def _lies_within(small: Estimates, large: Estimates) -> bool:

@@ -11,8 +11,8 @@ from polytomy.inference.hypotheses.restrictions import (
     Hypothesis,
     Test,
     check_method,
-    referred,
     run_test,
+    with_p_value,
 )
 from polytomy.inference.models.cumulative import Cumulative
 from polytomy.inference.models.families import Ordinal, varying_axes
@@ -55,6 +55,6 @@ def parallel_test(fit: Estimates, names: Sequence[str], method: str) -> tuple[Te
         wide = fit if np.isin(tested, varying).all() else refit(fit, wider)
     except InputError:  # the wider model has no valid maximum, or too flat a one
         df = len(np.intersect1d(tested, fit.basis.kept)) * (fit.likelihood.n_classes - 2)
-        return referred(fit, method, np.nan, df), False
+        return with_p_value(fit, method, np.nan, df), False
     hypothesis = Parallel(varying_axes(fit.basis, np.setdiff1d(varying, tested)))
     return run_test(wide, hypothesis, method), wide.separation is not None or bool(wide.crossed)

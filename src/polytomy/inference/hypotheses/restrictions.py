@@ -103,15 +103,15 @@ def run_test(fit: Estimates, hypothesis: Hypothesis, method: str) -> Test:
     constraints = hypothesis.constraints(fit.likelihood)
     df = len(constraints)
     if not df:
-        return referred(fit, method, np.nan, 0)
+        return with_p_value(fit, method, np.nan, 0)
     if method == "wald":
         chi2 = _wald(fit, constraints)
     else:
-        chi2 = max(0.0, 2 * (_restricted(fit, hypothesis, constraints) - fit.shortfall))
-    return referred(fit, method, chi2, df)
+        chi2 = max(0.0, 2 * (_restricted(fit, hypothesis, constraints) - fit.objective))
+    return with_p_value(fit, method, chi2, df)
 
 
-def referred(fit: Estimates, method: str, chi2: float, df: int) -> Test:
+def with_p_value(fit: Estimates, method: str, chi2: float, df: int) -> Test:
     """A statistic with its p-value: from chi-square, or from F under a survey design."""
     survey = fit.sample.survey
     if survey is None:
@@ -161,11 +161,11 @@ def _wald(fit: Estimates, constraints: Floats) -> float:
 
 
 def _restricted(fit: Estimates, hypothesis: Hypothesis, constraints: Floats) -> float:
-    """The least shortfall under the hypothesis, on the same rows."""
+    """The least objective under the hypothesis, on the same rows."""
     likelihood, kept, finite = fit.likelihood, hypothesis.kept, fit.separation is None
     if fit.options.method == "firth":
         free, start = complement(constraints.T), likelihood.null_theta(fit.constant)
-        return fit_firth(likelihood, free @ (start @ free), free)[0].shortfall
+        return fit_firth(likelihood, free @ (start @ free), free)[0].objective
     if hypothesis.pair is not None:
         return -_merged(fit, *hypothesis.pair)
     if kept is fit.constant:

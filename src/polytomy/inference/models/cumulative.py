@@ -92,8 +92,8 @@ class Cumulative(Likelihood):
         constant = self.varying[:, 0]
         if np.linalg.norm(constant - kept @ (constant @ kept)) > np.sqrt(_SAME_DIRECTION):
             raise InputError("The thresholds are the intercepts, and cannot be tested away.")
-        _, sines, turn = np.linalg.svd(self.varying - kept @ (kept.T @ self.varying))
-        varying = self.varying @ turn[sines <= max(_SAME_DIRECTION, sines[-1])].T
+        _, sines, rotation = np.linalg.svd(self.varying - kept @ (kept.T @ self.varying))
+        varying = self.varying @ rotation[sines <= max(_SAME_DIRECTION, sines[-1])].T
         nested = replace(self, varying=varying, shared=kept @ complement(kept.T @ varying))
         return nested, nested.on_theta(self.expansion @ theta)
 

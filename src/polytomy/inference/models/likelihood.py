@@ -159,7 +159,7 @@ class Point(ABC):
         """Minus the Hessian."""
 
     @property
-    def shortfall(self) -> float:
+    def objective(self) -> float:
         """What is minimised. It is never negative."""
         return -self.loglik
 

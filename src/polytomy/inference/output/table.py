@@ -194,8 +194,11 @@ def logit_interval(
 ) -> tuple[Floats, Floats]:
     """For probabilities, within (0, 1). ``rest`` is 1 - ``proba``."""
     proba, rest = np.maximum(proba, _TINY), np.maximum(rest, _TINY)
-    log_odds, reach = np.log(proba) - np.log(rest), critical_value(level, df) * se / (proba * rest)
-    return expit(log_odds - reach), expit(log_odds + reach)
+    log_odds, half_width = (
+        np.log(proba) - np.log(rest),
+        critical_value(level, df) * se / (proba * rest),
+    )
+    return expit(log_odds - half_width), expit(log_odds + half_width)
 
 
 def normal_columns(
@@ -204,14 +207,14 @@ def normal_columns(
     """An estimate with its z or t test and interval."""
     with np.errstate(divide="ignore", invalid="ignore"):
         z = estimate / se
-    reach = critical_value(level, df) * se
+    half_width = critical_value(level, df) * se
     return {
         "estimate": estimate,
         "se": se,
         "z": z,
         "p": 2 * np.where(np.isinf(df), ndtr(-np.abs(z)), stdtr(df, -np.abs(z))),
-        "lower": estimate - reach,
-        "upper": estimate + reach,
+        "lower": estimate - half_width,
+        "upper": estimate + half_width,
     }
 
 

@@ -12,7 +12,13 @@ from polytomy.inference.data.columns import Categories
 from polytomy.inference.effects.responses import response
 from polytomy.inference.formulas.expressions import Expression
 from polytomy.inference.formulas.formula import Factor
-from polytomy.inference.hypotheses.restrictions import Test, figures_of, referred, run_test, without
+from polytomy.inference.hypotheses.restrictions import (
+    Test,
+    figures_of,
+    run_test,
+    with_p_value,
+    without,
+)
 from polytomy.inference.models.families import Ordinal
 from polytomy.inference.models.likelihood import row_blocks
 from polytomy.inference.solving.estimation import Estimates, estimate
@@ -64,7 +70,7 @@ def goodness_of_fit(fit: Estimates, groups: int) -> tuple[str, dict[str, Any], t
         chi2 = float(np.sum((observed - expected) ** 2 / np.maximum(expected, 1e-300)))
         others = proba.shape[1] - 1
         df = (found - 2) * others + (others - 1) * ordinal
-        name, test = "Hosmer-Lemeshow test", referred(fit, "pearson", chi2, df)
+        name, test = "Hosmer-Lemeshow test", with_p_value(fit, "pearson", chi2, df)
         if (sparse := int((expected < 1).sum())) > 0:
             notes = (
                 f"{sparse} of {expected.size} expected counts are below 1, so the p-value is "

@@ -11,7 +11,8 @@ from polytomy.arrays import Floats
 from polytomy.errors import DataWarning, InputError, option
 from polytomy.inference.formulas.transforms import Transform
 from polytomy.inference.output.table import Content, ResultTable, logit_interval, normal_columns
-from polytomy.inference.results.base import FitResult, Predictor
+from polytomy.inference.results.base import FitResult
+from polytomy.inference.results.coefficients import CoefficientTable
 from polytomy.inference.solving.estimation import Estimates
 
 # Facts of one fit that have no pooled counterpart.
@@ -50,7 +51,7 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
     if len(tables) < 2 or not all(isinstance(table, ResultTable) for table in tables):
         raise InputError("pool needs a list of two or more fits, one for each imputed data set.")
     contents = [table._content for table in tables]
-    fits = [table._fit if isinstance(table, Predictor) else None for table in tables]
+    fits = [table._fit if isinstance(table, CoefficientTable) else None for table in tables]
     _require_alike(contents, fits)
     first = contents[0]
     estimates, se = (np.array([c.columns[name] for c in contents]) for name in ("estimate", "se"))
@@ -76,9 +77,9 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
     shared = [fact for fact in first.facts if all(fact in c.facts for c in contents)]
     facts = [fact for fact in shared if not any(word in fact[0] for word in _NOT_POOLED)]
     notes = list(dict.fromkeys(note for content in contents for note in content.notes))
-    for doubt in _doubts(estimates, fits):
-        warnings.warn(doubt, DataWarning, stacklevel=2)
-        notes.append(doubt)
+    for message in _pooling_warnings(estimates, fits):
+        warnings.warn(message, DataWarning, stacklevel=2)
+        notes.append(message)
     pooled = replace(
         first,
         columns=columns | {"fmi": fmi},
@@ -106,7 +107,7 @@ def rubin(
         return estimates.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3)
 
 
-def _doubts(estimates: Floats, fits: Sequence[Estimates | None]) -> Iterator[str]:
+def _pooling_warnings(estimates: Floats, fits: Sequence[Estimates | None]) -> Iterator[str]:
     if all(np.array_equal(estimates[0], other, equal_nan=True) for other in estimates):
         yield "Every imputation gives the same estimates. Check that the data sets differ."
     sizes = dict.fromkeys(f"{fit.sample.n}" for fit in fits if fit is not None)

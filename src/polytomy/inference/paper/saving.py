@@ -14,7 +14,8 @@ from polytomy.inference.models.cumulative import Cumulative
 from polytomy.inference.models.families import Family, Nominal, Ordinal
 from polytomy.inference.options import Options
 from polytomy.inference.output.table import Content, ResultTable
-from polytomy.inference.results.base import FitResult, Predictor
+from polytomy.inference.results.base import FitResult
+from polytomy.inference.results.coefficients import CoefficientTable
 from polytomy.inference.solving.basis import Basis
 from polytomy.inference.solving.estimation import Estimates
 from polytomy.models.saved_fit import SavedFit
@@ -23,7 +24,7 @@ _LEARNED = ("mean", "spread", "knots", "boundary", "state")
 _MULTINOMIAL = "softmax"
 
 
-class LoadedFit(Predictor):
+class LoadedFit(CoefficientTable):
     """A saved fit. It prints and exports as its table of coefficients, and scores new rows.
 
     Attributes
@@ -120,7 +121,7 @@ def _without_rows(saved: SavedFit) -> Estimates:
         covariance=np.empty((0, 0)),
         noise=None,
         loglik=np.nan,
-        shortfall=np.nan,
+        objective=np.nan,
         separation=None,
     )
 

@@ -1,20 +1,16 @@
-"""What ``mlogit`` returns, and all that ``ologit``'s result shares with it."""
+"""What the results of ``mlogit`` and ``ologit`` share: tests, effects and diagnostics."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import combinations
 from numbers import Real
-from typing import Any, Literal, overload
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from polytomy.arrays import Floats
-from polytomy.errors import DataWarning, InputError
-from polytomy.inference.data.columns import find_level, require
-from polytomy.inference.effects import prediction
+from polytomy.errors import InputError
 from polytomy.inference.effects import tables as effects
 from polytomy.inference.effects.estimates import EstimateTable, weight_matrix
 from polytomy.inference.hypotheses import nested, restrictions
@@ -23,8 +19,8 @@ from polytomy.inference.models.families import Nominal
 from polytomy.inference.output import summary
 from polytomy.inference.output.table import Content, ResultTable
 from polytomy.inference.paper import diagnostics
+from polytomy.inference.results.coefficients import CoefficientTable
 from polytomy.inference.solving.estimation import Estimates
-from polytomy.report.text import printable
 from polytomy.threads import single_threaded_blas
 
 _RECORDED = "terms aliased method cov_type n n_dropped n_clusters loglik"
@@ -36,50 +32,7 @@ _UNTESTABLE = (
 )
 
 
-class Predictor(ResultTable):
-    """A table of coefficients that scores new rows."""
-
-    _fit: Estimates
-
-    @overload
-    def predict_proba(self, data: Any, *, labelled: Literal[False] = False) -> Floats: ...
-
-    @overload
-    def predict_proba(self, data: Any, *, labelled: bool) -> Any: ...
-
-    def predict_proba(self, data: Any, *, labelled: bool = False) -> Any:
-        """Each row's probabilities.
-
-        Parameters
-        ----------
-        data : frame, dict of columns, or path
-            A row with a missing value gets NaN. A level that the fit never saw is an error.
-        labelled : bool, default=False
-            Whether to give a frame with a column for each class, in the outcome's declared order,
-            or else sorted. It is pandas, with the same index, if ``data`` is; otherwise polars.
-
-        Returns
-        -------
-        ndarray or frame of shape (rows, K)
-            The array's columns are in the order of ``classes``, which for a multinomial fit has the
-            reference first.
-
-        Warns
-        -----
-        DataWarning
-            If a number lies beyond the range of the fit, or the fit does not determine a row.
-
-        Examples
-        --------
-        >>> fit.predict_proba({"age": [30, 60]}, labelled=True)["Democrat"]  # doctest: +SKIP
-        """
-        proba, notes = prediction.predict_rows(self._fit, data)
-        for note in notes:
-            warnings.warn(printable(note), DataWarning, stacklevel=2)
-        return prediction.as_frame(self._fit, proba, data) if labelled else proba
-
-
-class FitResult(Predictor, ABC):
+class FitResult(CoefficientTable, ABC):
     """What a multinomial and an ordinal fit have in common."""
 
     _RECORDED: tuple[str, ...]  # attributes that go into the JSON
@@ -334,98 +287,6 @@ class FitResult(Predictor, ABC):
         record["base"] = summary.base_levels(self._fit)
         record |= {} if self.design_df is None else {"design_df": self.design_df}
         return record | {"null_test": self.null_test._asdict(), "separation": separation}
-
-
-class MLogitResult(FitResult):
-    """A fitted multinomial logit. It prints, exports and plots as its table of coefficients.
-
-    Attributes
-    ----------
-    classes : tuple
-        The K classes, the reference first. Row ``i`` of ``coef`` is about ``classes[i + 1]``.
-    terms, aliased : tuple of str
-        The columns of the model, and those left out because they repeat earlier ones.
-    coef, se, z, p, lower, upper, rrr : ndarray of shape (K - 1, terms)
-        Log relative risks against ``reference``, their tests and intervals, and ``exp(coef)``.
-    cov : ndarray
-        The covariance of ``coef.ravel()``.
-    separation : tuple of (class, term)
-        The coefficients that have no finite maximum-likelihood estimate. Usually empty.
-    loglik, loglik_null, pseudo_r2, aic, bic : float
-        ``pseudo_r2`` is McFadden's. Sampling weights leave ``aic`` and ``bic`` NaN.
-    null_test : named tuple of method, chi2, df, p
-        Against the intercept alone: likelihood ratio under the classical covariance, else Wald.
-    n, n_dropped, n_clusters : int
-        Observations used, rows left out for missing values, and clusters (or None).
-    design_df : int or None
-        A survey's sampling units less its strata. ``z`` is then a t statistic, and ``null_test``
-        also has ``F`` and ``df2``.
-    knots : dict
-        Each spline's term to its ``"knots"`` and ``"Boundary.knots"``.
-    formula, reference, method, cov_type, notes
-        What was fitted, and what a reader should know.
-    """
-
-    _RECORDED = ("reference",)
-    _NO_EFFECT = "tests of no effect on any class"
-
-    def _describe(self, values: Floats) -> tuple[str, tuple[str, str], dict[str, Any]]:
-        self.reference, self.terms = self.classes[0], tuple(self._fit.terms)
-        columns = summary.coefficient_columns(self._fit, self.classes[1:], values, self.cov)
-        self.coef, self.se, self.z, self.p, self.lower, self.upper, self.rrr = (
-            np.reshape(columns[name].copy(), (-1, len(self.terms)))
-            for name in ("estimate", "se", "z", "p", "lower", "upper", "rrr")
-        )
-        return "Multinomial logit", ("Reference class", str(self.reference)), columns
-
-    def risk_ratios(self) -> ResultTable:
-        """Relative-risk ratios with their intervals, as a table of their own."""
-        shown = ("class", "term", "rrr", "z", "p", "rrr_lower", "rrr_upper")
-        columns = {name: self._content.columns[name] for name in shown}
-        return self._table(f"Relative-risk ratios against {self.reference}", columns, self.notes)
-
-    def contrast(self, first: Any, second: Any) -> ResultTable:
-        """The coefficients of class ``first``, as if ``second`` were the reference."""
-        pair = self._pair(first, second)
-        values, cov = self._fit.linear(
-            self._fit.on_terms(restrictions.between(*pair, len(self.classes)))
-        )
-        first, second = (self.classes[place] for place in pair)
-        columns = summary.coefficient_columns(self._fit, [first], values, cov)
-        return self._table(f"{first} against {second}", columns, self.notes)
-
-    def test_merge(
-        self, first: Any = None, second: Any = None, *, method: str = "wald"
-    ) -> ResultTable:
-        """Test that two classes differ only in their intercept. By default, every pair."""
-        pairs = list(combinations(range(len(self.classes)), 2))
-        if (first is None) != (second is None):
-            raise InputError("Name two classes to merge, or none for every pair.")
-        if first is not None:
-            pairs = [self._pair(first, second)]
-        labels = {
-            side: [self.classes[pair[i]] for pair in pairs]
-            for i, side in enumerate(("first", "second"))
-        }
-        tests = [Hypothesis(self._fit.constant, pair) for pair in pairs]
-        return self._tests("tests that two classes can be merged", labels, tests, method)
-
-    def _pair(self, first: Any, second: Any) -> tuple[int, int]:
-        one, other = (
-            find_level(k, self.classes, self._fit.formula.outcome) for k in (first, second)
-        )
-        if one == other:
-            raise InputError(f"Name two different classes, not {first!r} twice.")
-        return one, other
-
-    def _coefficient(self, name: Any) -> tuple[str, int | None]:
-        if not (isinstance(name, tuple) and len(name) == 2):
-            example = (self.classes[1], self.terms[-1])
-            raise InputError(f"Name a coefficient by class and term, as {example}; got {name!r}.")
-        row = find_level(name[0], self.classes, self._fit.formula.outcome)
-        require(name[1], self.terms, "The model has no term")
-        place = (row - 1) * len(self.terms) + self.terms.index(name[1])
-        return f"{name[1]} for {self.classes[row]}", place if row else None
 
 
 def listed_names(given: Any) -> Sequence[str]:

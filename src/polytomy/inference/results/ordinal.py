@@ -111,10 +111,14 @@ class OLogitResult(FitResult):
         if not groups:
             raise InputError("The model has no variables to test.")
         with single_threaded_blas():
-            tests, doubts = zip(*(parallel_test(fit, g, method) for _, g in groups), strict=True)
+            tests, unreliable = zip(
+                *(parallel_test(fit, g, method) for _, g in groups), strict=True
+            )
         labels = [label for label, _ in groups]
         notes = [_NO_TEST] if any(np.isnan(test.p) for test in tests) else []
-        rough = [k for k, t, doubt in zip(labels, tests, doubts, strict=True) if doubt and t.p >= 0]
+        rough = [
+            k for k, t, flag in zip(labels, tests, unreliable, strict=True) if flag and t.p >= 0
+        ]
         notes += [_ROUGH.format("; ".join(rough))] if rough else []
         subject = "proportional odds" if self.link == "logit" else "parallel slopes"
         return self._test_table(f"tests of {subject}", {"variable": labels}, tests, notes)

@@ -112,7 +112,7 @@ class Cone:
             violated = np.flatnonzero(waiting & (margins < floor * 0.999 - _SLACK))
             if not len(violated):
                 return np.asarray(answer.x[:size])
-            worst = _spread_worst(violated, margins.ravel()[violated], 50 + 4 * size)
+            worst = _most_violated(violated, margins.ravel()[violated], 50 + 4 * size)
             waiting.flat[worst] = False
             added = np.pad(-self._constraints(worst), ((0, 0), (0, len(cost) - size)))
             rows, limits = np.vstack([rows, added]), np.append(limits, np.full(len(worst), -floor))
@@ -126,7 +126,7 @@ class Cone:
         return np.asarray(products.reshape(len(rows), -1) @ self._by_class)
 
 
-def _spread_worst(places: Ints, margins: Floats, count: int) -> Ints:
+def _most_violated(places: Ints, margins: Floats, count: int) -> Ints:
     """The worst, but one for each margin, as rows often repeat; and a scatter of the others."""
     distinct = places[np.unique(margins.round(9), return_index=True)[1]]
     return np.union1d(distinct[: count // 2], places[:: 1 + 2 * len(places) // count])

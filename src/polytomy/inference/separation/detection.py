@@ -98,8 +98,8 @@ def _split(likelihood: Likelihood, allowed: Bools) -> tuple[Floats, Floats]:
     sizes, axes = np.linalg.eigh(some.margin_gram())
     small = axes[:, sizes < _SMALL**2]
     # Eigenvalues are good to 1e-16, so margins only to 1e-8: measure the small ones directly.
-    finer, turn = np.linalg.eigh(_margin_products(some, small))
-    small, zero = small @ turn, finer < _ZERO**2
+    finer, rotation = np.linalg.eigh(_margin_products(some, small))
+    small, zero = small @ rotation, finer < _ZERO**2
     return small[:, zero], np.hstack([small[:, ~zero], axes[:, sizes >= _SMALL**2]])
 
 

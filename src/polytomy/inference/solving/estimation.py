@@ -21,7 +21,7 @@ from polytomy.inference.separation.limit import Limit
 from polytomy.inference.solving.basis import Basis, orthonormalise
 from polytomy.inference.solving.covariance import sandwich
 from polytomy.inference.solving.firth import fit_firth
-from polytomy.inference.solving.maximum import approach, settle
+from polytomy.inference.solving.maximum import approximate_maximum, refine_maximum
 from polytomy.inference.solving.newton import inverse_within
 
 # The share of a linear function that may lie along a direction and still be rounding error.
@@ -46,7 +46,7 @@ class Estimates:
     covariance: Floats
     noise: Floats | None  # a sandwich below this is rounding error
     loglik: float
-    shortfall: float  # what was minimised: minus loglik, with Firth's penalty if there is one
+    objective: float  # what was minimised: minus loglik, with Firth's penalty if there is one
     separation: Separation | None  # of the data, whichever method was used
     crossed: int = 0  # observations with a negative probability, under non-parallel slopes
 
@@ -110,10 +110,10 @@ def undetermined(functions: Floats, separation: Separation) -> Bools:
 
 def limits(functions: Floats, separation: Separation) -> Floats:
     """Where undetermined functions go: to an infinity, or NaN if any value would do."""
-    drift = functions @ separation.direction
-    reach = np.linalg.norm(functions @ separation.flat, axis=1)
-    moves = np.abs(drift) > _NEGLIGIBLE * reach * np.linalg.norm(separation.direction)
-    return np.where(moves, np.copysign(np.inf, drift), np.nan)
+    rate = functions @ separation.direction
+    length = np.linalg.norm(functions @ separation.flat, axis=1)
+    moves = np.abs(rate) > _NEGLIGIBLE * length * np.linalg.norm(separation.direction)
+    return np.where(moves, np.copysign(np.inf, rate), np.nan)
 
 
 def estimate(formula: Formula, sample: Sample, options: Options, family: Family) -> Estimates:
@@ -140,7 +140,9 @@ def _estimate(
     likelihood = family.likelihood(design, basis, Z, sample, options.threads)
     mean = Z.mean(axis=0)
     constant = mean[:, None] if np.allclose(Z @ mean, 1, 0, 1e-7) else np.empty((len(mean), 0))
-    point, separation = approach(likelihood, _sparsity(family, design, basis, likelihood))
+    point, separation = approximate_maximum(
+        likelihood, _sparsity(family, design, basis, likelihood)
+    )
     if separation is not None and _crossing(likelihood, separation.direction).any():
         raise InputError(
             "With a slope for each cut the data is separated, and the cumulative probabilities "
@@ -152,7 +154,7 @@ def _estimate(
         start = likelihood.null_theta(constant) if remote else point.theta
         point, covariance = fit_firth(likelihood, start)
     else:
-        point, covariance = settle(point, separation)
+        point, covariance = refine_maximum(point, separation)
     noise = None
     if options.covariance != "classical":
         noise = covariance * (_NO_VARIANCE * sample.weights.sum() / sample.n)
@@ -170,7 +172,7 @@ def _estimate(
         covariance=covariance,
         noise=noise,
         loglik=point.loglik,
-        shortfall=point.shortfall,
+        objective=point.objective,
         separation=separation,
         crossed=int(sample.counts @ _crossing(likelihood, point.theta, separation)),
     )

@@ -10,7 +10,7 @@ from polytomy.arrays import Floats
 from polytomy.inference.models.cumulative import Cumulative, CumulativePoint
 from polytomy.inference.models.likelihood import Likelihood, Point
 from polytomy.inference.models.multinomial import Multinomial, MultinomialPoint
-from polytomy.inference.solving.newton import ascend
+from polytomy.inference.solving.newton import maximise
 
 _MEMORY = 10
 
@@ -20,12 +20,12 @@ def fit_firth(
 ) -> tuple[Point, Floats]:
     """The estimate within the span of ``free``. The penalty is always that of the whole model."""
     if isinstance(likelihood, Cumulative):
-        return ascend(_PenalisedCumulative(likelihood, start), free, _MEMORY)
+        return maximise(_PenalisedCumulative(likelihood, start), free, _MEMORY)
     assert isinstance(likelihood, Multinomial)
-    return ascend(_PenalisedMultinomial(likelihood, start), free, _MEMORY)
+    return maximise(_PenalisedMultinomial(likelihood, start), free, _MEMORY)
 
 
-def _penalised_shortfall(point: Point) -> float:
+def _penalised_objective(point: Point) -> float:
     """Minus the penalised log-likelihood, plus a bound on the penalty to keep it positive."""
     if not np.isfinite(point.loglik):
         return np.inf
@@ -38,8 +38,8 @@ def _penalised_shortfall(point: Point) -> float:
 @dataclass(frozen=True, eq=False)
 class _PenalisedMultinomial(MultinomialPoint):
     @cached_property
-    def shortfall(self) -> float:
-        return _penalised_shortfall(self)
+    def objective(self) -> float:
+        return _penalised_objective(self)
 
     @cached_property
     def gradient(self) -> Floats:
@@ -50,12 +50,12 @@ class _PenalisedMultinomial(MultinomialPoint):
 
         def part(rows: slice) -> Floats:
             z, p = Z[rows], self.proba[rows, 1:]
-            pull = np.empty_like(p)
+            traces = np.empty_like(p)
             for k in range(others):
                 covariances = np.einsum("iaj,ij->ia", (z @ inverse[k]).reshape(-1, others, rank), z)
-                pull[:, k] = covariances[:, k] - 2 * np.einsum("ia,ia->i", covariances, p)
-            pull -= np.einsum("ia,ia->i", pull, p)[:, None]
-            return np.asarray(((p * pull).T * weights[rows]) @ z).ravel()
+                traces[:, k] = covariances[:, k] - 2 * np.einsum("ia,ia->i", covariances, p)
+            traces -= np.einsum("ia,ia->i", traces, p)[:, None]
+            return np.asarray(((p * traces).T * weights[rows]) @ z).ravel()
 
         return self.score + self.likelihood.sum_blocks(part) / 2
 
@@ -65,8 +65,8 @@ class _PenalisedCumulative(CumulativePoint):
     """The expected information sums P g g' over a row's classes, for g the gradient of log P."""
 
     @cached_property
-    def shortfall(self) -> float:
-        return _penalised_shortfall(self)
+    def objective(self) -> float:
+        return _penalised_objective(self)
 
     @cached_property
     def _by_class(self) -> list[CumulativePoint]:
@@ -100,12 +100,12 @@ def _trace_gradient(point: CumulativePoint, inverse: Floats) -> Floats:
 
     def part(rows: slice) -> Floats:
         upper, lower = (model.row_gradients(side[rows], model.Z[rows]) for side in sides)
-        rise, fall, weights = a[rows], b[rows], model.weights[rows]
-        solved = (rise[:, None] * upper - fall[:, None] * lower) @ inverse
+        a_rows, b_rows, weights = a[rows], b[rows], model.weights[rows]
+        solved = (a_rows[:, None] * upper - b_rows[:, None] * lower) @ inverse
         high, low = (np.einsum("ij,ij->i", side, solved) for side in (upper, lower))
-        square, mixed = rise * high - fall * low, rise * fall
-        by_upper = square * rise - 2 * (upper_curvature[rows] * high - mixed * low)
-        by_lower = -square * fall - 2 * (lower_curvature[rows] * low - mixed * high)
+        square, mixed = a_rows * high - b_rows * low, a_rows * b_rows
+        by_upper = square * a_rows - 2 * (upper_curvature[rows] * high - mixed * low)
+        by_lower = -square * b_rows - 2 * (lower_curvature[rows] * low - mixed * high)
         return np.asarray((weights * by_upper) @ upper + (weights * by_lower) @ lower)
 
     return model.sum_blocks(part)

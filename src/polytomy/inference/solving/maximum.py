@@ -10,15 +10,15 @@ from polytomy.fitting.softmax import fit_softmax
 from polytomy.inference.models.cumulative import Cumulative
 from polytomy.inference.models.likelihood import Likelihood, Point
 from polytomy.inference.separation.detection import Separation, find_separation
-from polytomy.inference.solving.newton import ascend, climb
+from polytomy.inference.solving.newton import maximise, newton_steps
 from polytomy.models.linear import LinearModel
 
 _TOL = 1e-14
-# A shortfall below this share of the least weight leaves every row on the right side.
-_ALL_RIGHT = 1e-3
+# An objective below this share of the least weight leaves every row on the right side.
+_PERFECT_FIT = 1e-3
 
 
-def approach(
+def approximate_maximum(
     likelihood: Likelihood, sparsity: Floats | None = None
 ) -> tuple[Point, Separation | None]:
     """A point near the supremum, and the separation if that lies at infinity."""
@@ -26,13 +26,13 @@ def approach(
     return point, find_separation(point, sparsity)
 
 
-def settle(point: Point, separation: Separation | None) -> tuple[Point, Floats]:
+def refine_maximum(point: Point, separation: Separation | None) -> tuple[Point, Floats]:
     """The maximum and its inverse information; under separation, of the part that stays finite."""
     if separation is None:
-        return ascend(point)
+        return maximise(point)
     free = separation.free
     limit = replace(point.likelihood, allowed=~separation.ruled_out)
-    return ascend(limit.at(free @ (point.theta @ free)), free)
+    return maximise(limit.at(free @ (point.theta @ free)), free)
 
 
 def highest_loglik(likelihood: Likelihood, start: Floats | None, finite: bool) -> float:
@@ -43,7 +43,7 @@ def highest_loglik(likelihood: Likelihood, start: Floats | None, finite: bool) -
         point, converged = _solve(likelihood, start)
         if converged:
             return point.loglik
-    return settle(*approach(likelihood))[0].loglik
+    return refine_maximum(*approximate_maximum(likelihood))[0].loglik
 
 
 def _solve(likelihood: Likelihood, start: Floats | None) -> tuple[Point, bool]:
@@ -53,7 +53,7 @@ def _solve(likelihood: Likelihood, start: Floats | None) -> tuple[Point, bool]:
     point = None if start is None else likelihood.at(start)
     if point is None or not np.isfinite(point.loglik):
         point = likelihood.at(likelihood.null_theta(likelihood.Z.mean(axis=0)))
-    end, inverse, _ = climb(point, enough=_ALL_RIGHT * likelihood.weights.min())
+    end, inverse, _ = newton_steps(point, enough=_PERFECT_FIT * likelihood.weights.min())
     return end, inverse is not None
 
 

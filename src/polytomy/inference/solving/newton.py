@@ -17,9 +17,9 @@ from polytomy.solvers.line_search import line_search
 
 _MAX_STEPS = 300
 # The share of the objective that rounding may leave to gain.
-_ROUGHEST = 1e-14
+_ROUNDING = 1e-14
 # A step's length is the root mean square change in the scores, since Z is orthonormal.
-_SETTLED = 5e-8
+_STEP_TOL = 5e-8
 _WORST_CONDITION = 1e13
 _TOO_FLAT = (
     "The likelihood is too flat in some direction to find its maximum in floating point, so "
@@ -44,33 +44,33 @@ def inverse_within(information: Floats, free: Floats | None) -> Floats | None:
     return np.asarray(inverse if free is None else free @ inverse @ free.T)
 
 
-def ascend(point: Point, free: Floats | None = None, memory: int = 0) -> tuple[Point, Floats]:
+def maximise(point: Point, free: Floats | None = None, memory: int = 0) -> tuple[Point, Floats]:
     """The maximum in the span of ``free``, and the inverse information there."""
-    point, inverse, step = climb(point, free, memory)
+    point, inverse, step = newton_steps(point, free, memory)
     if inverse is None:
         raise InputError(_TOO_FLAT)
     return point if step is None else replace(point, theta=point.theta + step), inverse
 
 
-def climb(
+def newton_steps(
     point: Point, free: Floats | None = None, memory: int = 0, enough: float = -np.inf
 ) -> tuple[Point, Floats | None, Floats | None]:
     """The last point; its inverse information, if it is a maximum; and any tiny step that is left.
 
-    It gives up once the shortfall is below ``enough``. Where the information is not the exact
+    It gives up once the objective is below ``enough``. Where the information is not the exact
     curvature, as under a penalty, the last ``memory`` steps correct it as in BFGS.
     """
     secants: list[tuple[Floats, Floats]] = []
     for _ in range(_MAX_STEPS):
-        if point.shortfall < enough or (inverse := inverse_within(point.information, free)) is None:
+        if point.objective < enough or (inverse := inverse_within(point.information, free)) is None:
             break
         step = inverse @ point.gradient
-        if np.linalg.norm(step) <= _SETTLED * max(1.0, float(np.linalg.norm(point.theta))):
+        if np.linalg.norm(step) <= _STEP_TOL * max(1.0, float(np.linalg.norm(point.theta))):
             return point, inverse, step
         corrected = inverse_within(_bfgs(point.information, secants), free) if secants else None
         line = _Line(point, step if corrected is None else corrected @ point.gradient)
         if not line_search(line)[0][0]:
-            if -line.slope[0] > _ROUGHEST * point.shortfall:
+            if -line.slope[0] > _ROUNDING * point.objective:
                 break
             return point, inverse, None
         secant = line.end.theta - point.theta, point.gradient - line.end.gradient
@@ -89,19 +89,19 @@ def _bfgs(hessian: Floats, secants: list[tuple[Floats, Floats]]) -> Floats:
 
 
 class _Line:
-    """The shortfall along a direction. ``end`` is the last point that was tried."""
+    """The objective along a direction. ``end`` is the last point that was tried."""
 
     longest = 4.0
 
     def __init__(self, origin: Point, direction: Floats) -> None:
         self._origin, self._direction, self.end = origin, direction, origin
-        self.value: Floats = np.array([origin.shortfall])
+        self.value: Floats = np.array([origin.objective])
         self.slope: Floats = np.array([-origin.gradient @ direction])
 
     def __call__(self, step: Floats) -> tuple[Floats, Floats, Floats]:
         """The second derivative is its mean since the origin, which costs nothing more."""
         self.end = replace(self._origin, theta=self._origin.theta + step * self._direction)
-        value = np.array([self.end.shortfall])
+        value = np.array([self.end.objective])
         if not (step[0] and np.isfinite(value[0])):
             return value, np.full(1, np.nan), np.zeros(1)
         slope = np.array([-self.end.gradient @ self._direction])

@@ -23,12 +23,12 @@ def wu_lin_weng(r: Value, n_classes: int) -> Value:
     system = diagonal.where(
         (free > 0.0).where(losses, 1.0).expand(2), -links * free.expand(2) * free.expand(1)
     )
-    pull = (links * held.expand(1)).sum(2)
-    solved = _solve(system, concat([pull, free.expand(2)], axis=2), n_classes)
+    right_side = (links * held.expand(1)).sum(2)
+    solved = _solve(system, concat([right_side, free.expand(2)], axis=2), n_classes)
     anchored = solved.take(n_classes, axis=2) + held
     beaten = r * anchored.expand(1)
-    misfit = beaten - beaten.mirror()
-    level = (misfit * misfit).sum(1, 2, keepdims=False).expand(1) / (2.0 * anchored.sum(1))
+    residuals = beaten - beaten.mirror()
+    level = (residuals * residuals).sum(1, 2, keepdims=False).expand(1) / (2.0 * anchored.sum(1))
     unscaled = abs(anchored + level * solved.take(n_classes + 1, axis=2))
     return unscaled / unscaled.sum(1)
 
@@ -38,22 +38,22 @@ def hastie_tibshirani(r: Value, totals: Floats) -> Value:
     n_classes = len(totals)
     diagonal = r.graph.value(np.eye(n_classes, dtype=bool))
     wins = r * ((totals[:, None] + totals) / (2 * totals.max()))
-    games = wins + wins.mirror()
+    comparisons = wins + wins.mirror()
     won, lost = wins.sum(2, keepdims=False), wins.sum(1, keepdims=False)
     start = ((won + 1e-300).log() - (lost + 1e-300).log()).clip(-40.0, 40.0)
 
     def step(_: Value, log_p: Value, damping: Value) -> tuple[Value, list[Value]]:
-        value, chances = _evaluate(log_p, wins)
-        upsets = wins * chances.mirror()
-        ascent = (upsets - upsets.mirror()).sum(2, keepdims=False)
-        curvature = games * chances * chances.mirror()
-        stiffness = curvature.sum(2, keepdims=False)
+        value, pair_proba = _evaluate(log_p, wins)
+        residuals = wins * pair_proba.mirror()
+        gradient = (residuals - residuals.mirror()).sum(2, keepdims=False)
+        curvature = comparisons * pair_proba * pair_proba.mirror()
+        curvature_sums = curvature.sum(2, keepdims=False)
         resolution = 1e-11 + 8 * _EPSILON * abs(log_p).max(1)
-        allowed = resolution * stiffness + 1e-15 * games.sum(2, keepdims=False)
-        unsettled = (abs(ascent) - allowed).max(1) > 0.0
-        damped = stiffness * (1 + 1e-13) + damping * abs(ascent) + 1e-200
+        allowed = resolution * curvature_sums + 1e-15 * comparisons.sum(2, keepdims=False)
+        unsettled = (abs(gradient) - allowed).max(1) > 0.0
+        damped = curvature_sums * (1 + 1e-13) + damping * abs(gradient) + 1e-200
         system = diagonal.where(damped.expand(2), -curvature)
-        trial = log_p + _solve(system, ascent.expand(2), n_classes).take(n_classes, axis=2)
+        trial = log_p + _solve(system, gradient.expand(2), n_classes).take(n_classes, axis=2)
         better = _evaluate(trial, wins)[0] <= value * (1 + 1e-11)
         go_on = unsettled.cast().sum(0, 1, keepdims=False) > 0.0
         damping = better.where(damping / 4.0, (damping * 8.0).op("Max", 0.01))
@@ -65,14 +65,14 @@ def hastie_tibshirani(r: Value, totals: Floats) -> Value:
 
 def _evaluate(log_p: Value, wins: Value) -> tuple[Value, Value]:
     """The Hastie-Tibshirani objective (n, 1) up to a constant, and ``p_i / (p_i + p_j)``."""
-    lead = log_p.expand(2) - log_p.expand(1)
-    small = (-abs(lead)).exp()
+    log_odds = log_p.expand(2) - log_p.expand(1)
+    small = (-abs(log_odds)).exp()
     # Kahan's log1p, which ONNX lacks: the objective must resolve what tiny chances gain.
     rounded = 1.0 + small
     log1p = rounded.equals(1.0).where(small, rounded.log() * small / (rounded - 1.0))
-    surprise = log1p + (abs(lead) - lead) / 2.0
-    value = (wins * surprise).sum(1, 2, keepdims=False).expand(1)
-    return value, (lead > 0.0).where(1.0, small) / rounded
+    log_loss = log1p + (abs(log_odds) - log_odds) / 2.0
+    value = (wins * log_loss).sum(1, 2, keepdims=False).expand(1)
+    return value, (log_odds > 0.0).where(1.0, small) / rounded
 
 
 def _solve(system: Value, right: Value, size: int) -> Value:

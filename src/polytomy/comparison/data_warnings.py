@@ -8,7 +8,7 @@ from polytomy.arrays import Features, is_sparse, is_tensor
 from polytomy.comparison.data import Dataset, Sample
 from polytomy.errors import option
 from polytomy.estimators.external.rows import Rows
-from polytomy.evaluation.cautions import copies_across
+from polytomy.evaluation.data_warnings import copies_across
 from polytomy.fitting.counts import COUNTS_CAUTION, are_counts, is_table_of_counts, row_prints
 from polytomy.fitting.folds import Folds
 from polytomy.io.names import counted, listing
@@ -19,51 +19,51 @@ from polytomy.preprocessing.learning import learn_encoding
 _LEAST_REPEATED = 5
 
 
-def data_cautions(data: Dataset, folds: Folds) -> list[str]:
+def data_warnings(data: Dataset, folds: Folds) -> list[str]:
     """One sentence or two for each cause."""
-    rows, cautions = data.rows.weighted(), []
+    rows, messages = data.rows.weighted(), []
     may_split_counts = data.test is None and rows.groups is None and are_counts(rows.weights)
     X = rows.X
     if data.overrides is not None:
         encoding = learn_encoding(rows.X, data.overrides, rows.weights, log := CellWarnings())
-        cautions += log.messages()
-        cautions += column_warnings(rows.X, encoding, data.overrides, data.classes[rows.codes])
+        messages += log.messages()
+        messages += column_warnings(rows.X, encoding, data.overrides, data.classes[rows.codes])
         if data.test is not None:
             encoding.read(data.test.X, log := CellWarnings())
-            cautions += log.messages()
+            messages += log.messages()
         if folds:
             X = encoding.transform(X)
     if may_split_counts and is_table_of_counts(X, rows.codes, rows.weights):
-        cautions.append(COUNTS_CAUTION)
+        messages.append(COUNTS_CAUTION)
     elif copies := _copies_across_folds(X, rows, folds):
-        cautions.append(
+        messages.append(
             f"{copies} have a copy in the folds that they were predicted from. If those are one "
             "record twice, they flatter every method, and flexible ones most. Remove the "
             f"duplicates, or keep them in one fold with {option('groups')}."
         )
     if data.test is None and len(lone := data.classes[np.bincount(data.rows.codes) == 1]):
-        cautions.append(
+        messages.append(
             f"There is only one row of {listing(lone.tolist())}. The fold that tests such a row "
             "never saw its class, so every method scores an error and a log loss of 36 on it. "
             "It also makes balanced accuracy very uncertain, so correct or remove a stray label."
         )
     if data.test is None and (confined := _classes_of_one_group(data)):
-        cautions.append(
+        messages.append(
             f"All rows of {listing(confined)} are in one group. The fold that tests that group "
             "never saw the class, so every method scores an error and a log loss of 36 on them."
         )
     if repeated := _test_rows_in_training(data):
-        cautions.append(
+        messages.append(
             f"{repeated:.0%} of the test rows are also training rows, which flatters any model. "
             "Take them out of one of the two sets."
         )
     if data.test is not None and data.test_only_labels:
         count = counted(int(np.sum(data.test.codes >= len(data.classes))), "row")
-        cautions.append(
+        messages.append(
             f"The test set has {count} of {listing(data.test_only_labels)}, which training never "
             "saw. Every method scores an error and a log loss of 36 on each."
         )
-    return cautions
+    return messages
 
 
 def _copies_across_folds(X: Features, rows: Sample, folds: Folds) -> str | None:
@@ -76,8 +76,8 @@ def _copies_across_folds(X: Features, rows: Sample, folds: Folds) -> str | None:
         )
         for train, test in folds
     ]
-    prints = Rows(X).fingerprints(kernel=False) if is_tensor(X) else row_prints(X)
-    return copies_across(prints, rows.codes, splits)
+    fingerprints = Rows(X).fingerprints(kernel=False) if is_tensor(X) else row_prints(X)
+    return copies_across(fingerprints, rows.codes, splits)
 
 
 def _classes_of_one_group(data: Dataset) -> list[Any]:

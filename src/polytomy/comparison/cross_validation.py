@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.comparison import yardsticks
+from polytomy.comparison import baselines
 from polytomy.comparison.candidates import Candidate, summarise
 from polytomy.comparison.data import Dataset, Sample
-from polytomy.comparison.findings import Findings
 from polytomy.comparison.names import OURS, candidates_of, has_kernel, title
 from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.results import Comparison
-from polytomy.comparison.statistics import Tested
+from polytomy.comparison.statistics import HeldOutRows
+from polytomy.comparison.summary import Summary
 from polytomy.comparison.trials import (
     Answers,
     Trial,
@@ -23,20 +23,20 @@ from polytomy.comparison.trials import (
     run_estimator,
     run_trial,
 )
-from polytomy.comparison.verdict import Contest, judge
+from polytomy.comparison.verdict import PairedScores, judge
 from polytomy.errors import DataWarning, InputError
-from polytomy.evaluation.cautions import never_predicted
 from polytomy.evaluation.columns import sample_of
+from polytomy.evaluation.data_warnings import never_predicted
 
 
 @dataclass
-class Race:
-    """The trials so far. A fit that is ``out`` takes no further part."""
+class CrossValidation:
+    """The trials so far. A fit that is ``excluded`` takes no further part."""
 
     data: Dataset
     options: Mapping[str, Any]
     ours: list[str]
-    out: dict[str, Candidate]
+    excluded: dict[str, Candidate]
     estimators: Mapping[str, Any]
     boosting: bool | None
     kernels_named: bool
@@ -50,23 +50,23 @@ class Race:
     def fits(self) -> list[str]:
         return [*self.ours, *self.estimators, *["boosting"] * (self.boosting is not False)]
 
-    def note_split(self, train: Sample, test: Sample) -> None:
+    def record_split(self, train: Sample, test: Sample) -> None:
         self.explained = self.explained or test.take(sample_of(test.weights))
         self.tests.append(replace(test, X=None, encoding=None))
         self.training_rows += len(train.codes)
 
     def run(self, fit: str, train: Sample, test: Sample) -> None:
-        if fit in self.out:
+        if fit in self.excluded:
             return
         if refusal := self._refusal(fit, train):
-            self.out[fit] = Candidate("skipped", refusal)
+            self.excluded[fit] = Candidate("skipped", refusal)
             return
         try:
             trials = self._trials(fit, train, test)
         except Exception as error:  # the other fits' results are still worth having
             self.errors.append(error)
             cause = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-            self.out[fit] = Candidate("failed", f"{cause}{error}")
+            self.excluded[fit] = Candidate("failed", f"{cause}{error}")
             return
         for name, trial in trials.items():
             earlier = self.trials.setdefault(name, [])
@@ -74,7 +74,7 @@ class Race:
 
     def _refusal(self, fit: str, train: Sample) -> str | None:
         if fit == "boosting":
-            return yardsticks.boosting_refusal(train, insist=bool(self.boosting))
+            return baselines.boosting_refusal(train, insist=bool(self.boosting))
         if fit in self.estimators:
             return None
         if has_kernel(fit):  # one that memory cannot hold is refused by its own fit
@@ -85,44 +85,51 @@ class Race:
         rows = (train, test, self.data.classes)
         if fit == "boosting":
             self._require_a_candidate()
-            return {fit: yardsticks.run_boosting(self.options, *rows)}
+            return {fit: baselines.run_boosting(self.options, *rows)}
         if fit in self.estimators:
             return {fit: run_estimator(self.estimators[fit], *rows)}
         return run_trial(fit, self.options, *rows)
 
     def _require_a_candidate(self) -> None:
         fits = [*self.ours, *self.estimators]
-        if all(fit in self.out for fit in fits):
-            reasons = dict.fromkeys(str(self.out[fit].reason) for fit in fits)
+        if all(fit in self.excluded for fit in fits):
+            reasons = dict.fromkeys(str(self.excluded[fit].reason) for fit in fits)
             raise self.errors[0] if self.errors else InputError(" ".join(reasons))
 
-    def result(self, cautions: list[str]) -> Comparison:
+    def result(self, messages: list[str]) -> Comparison:
         self._require_a_candidate()
         data, tested = self.data, self._tested()
         results, answers = self._summaries(tested)
-        guess = yardsticks.commonest_class(data.rows, tested.codes)
-        measures = {"commonest": summarise([], guess, tested, len(data.labels))}
+        majority = baselines.commonest_class(data.rows, tested.codes)
+        references = {"commonest": summarise([], majority, tested, len(data.labels))}
         if "boosting" in results:
-            measures["boosting"] = results.pop("boosting")
+            references["boosting"] = results.pop("boosting")
         boosting = answers.pop("boosting", None)
 
         asked = (self.options["scoring"], self.options["class_weight"])
         balanced = asked[0] == "balanced_accuracy" or isinstance(asked[1], str)
-        slim = {name: replace(one, proba=None) for name, one in answers.items()}
+        without_proba = {name: replace(one, proba=None) for name, one in answers.items()}
         metric = "balanced_accuracy" if balanced else "accuracy"
-        contest = Contest(tested, slim, guess, metric, boosting)
+        paired = PairedScores(tested, without_proba, majority, metric, boosting)
         binary = len(np.unique(data.rows.codes[data.rows.weights > 0])) == 2
         verdict = judge(
-            contest, [n for n in results if n not in slim and not (binary and _twin(n, slim))]
+            paired,
+            [
+                n
+                for n in results
+                if n not in without_proba and not (binary and _same_model_ran(n, without_proba))
+            ],
         )
 
         best = verdict.recommended
-        for caution in self._missed_classes(contest, best):
-            warnings.warn(caution, DataWarning, stacklevel=4)
-            cautions.append(caution)
+        for message in self._missed_classes(paired, best):
+            warnings.warn(message, DataWarning, stacklevel=4)
+            messages.append(message)
         probable = [name for name, one in answers.items() if one.proba is not None]
-        sharpest = min(probable, key=lambda name: contest.score(name, "log_loss"), default=best)
-        source = best if best in probable else sharpest
+        best_by_log_loss = min(
+            probable, key=lambda name: paired.score(name, "log_loss"), default=best
+        )
+        source = best if best in probable else best_by_log_loss
         predictions = Predictions(
             tested,
             np.concatenate([test.positions for test in self.tests]),
@@ -131,24 +138,24 @@ class Race:
             answers[source].proba,
             data.labels,
         )
-        found = Findings(results, measures, contest, verdict, data, tuple(cautions), predictions)
+        summary = Summary(results, references, paired, verdict, data, tuple(messages), predictions)
         assert self.explained is not None
         first = self.trials[best][0].model, self.explained
-        return Comparison(found, self.options, self.estimators, first)
+        return Comparison(summary, self.options, self.estimators, first)
 
-    def _missed_classes(self, contest: Contest, name: str) -> list[str]:
-        """Unless the verdict is that nothing is learned. A class of one row has its own caution."""
-        if contest.no_better_than_guessing(name):
+    def _missed_classes(self, paired: PairedScores, name: str) -> list[str]:
+        """Unless the verdict is that nothing is learned. A class of one row has its own warning."""
+        if paired.no_better_than_guessing(name):
             return []
         learnable = np.flatnonzero(np.bincount(self.data.rows.codes) > 1)
-        missed = contest.tested.confusion(contest.of(name)).never_predicted()
+        missed = paired.tested.confusion(paired.of(name)).never_predicted()
         labels = self.data.classes[np.intersect1d(missed, learnable)]
         return never_predicted(labels.tolist(), title(name))
 
-    def _tested(self) -> Tested:
+    def _tested(self) -> HeldOutRows:
         sizes = [len(test.codes) for test in self.tests]
         distinct = int(np.count_nonzero((self.data.test or self.data.rows).weights))
-        return Tested(
+        return HeldOutRows(
             np.concatenate([test.codes for test in self.tests]),
             np.concatenate([test.weights for test in self.tests]),
             np.repeat(np.arange(len(sizes)), sizes),
@@ -156,12 +163,12 @@ class Race:
             max(1.0, sum(sizes) / distinct),
         )
 
-    def _summaries(self, tested: Tested) -> tuple[dict[str, Candidate], dict[str, Answers]]:
+    def _summaries(self, tested: HeldOutRows) -> tuple[dict[str, Candidate], dict[str, Answers]]:
         results, answers = {}, {}
         for fit in self.fits:
             for name in candidates_of(fit):
-                if fit in self.out:
-                    results[name] = self.out[fit]
+                if fit in self.excluded:
+                    results[name] = self.excluded[fit]
                     continue
                 trials = self.trials[name]
                 answers[name] = Answers.joined([trial.answers for trial in trials])
@@ -169,6 +176,6 @@ class Race:
         return results, answers
 
 
-def _twin(name: str, ran: Mapping[str, Answers]) -> bool:
+def _same_model_ran(name: str, ran: Mapping[str, Answers]) -> bool:
     """Whether one of ours with the same kernel ran, which for two classes is the same model."""
     return name in OURS and any(n in OURS and has_kernel(n) == has_kernel(name) for n in ran)

@@ -13,7 +13,7 @@ from polytomy.comparison.names import title
 from polytomy.comparison.ordered import ORDERED_METRICS, ordered_scores
 from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.statistics import Difference
-from polytomy.comparison.verdict import Contest, Verdict
+from polytomy.comparison.verdict import PairedScores, Verdict
 from polytomy.errors import on_command_line
 from polytomy.evaluation.intervals import Estimate
 from polytomy.fitting.memory import format_bytes
@@ -61,24 +61,24 @@ class Grid(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
-    """All that there is to show."""
+class Summary:
+    """The results of the candidates and baselines, and the verdict on them."""
 
     candidates: Mapping[str, Candidate]
-    yardsticks: Mapping[str, Candidate]
-    contest: Contest
+    baselines: Mapping[str, Candidate]
+    paired: PairedScores
     verdict: Verdict
     data: Dataset
-    cautions: tuple[str, ...]
+    warnings: tuple[str, ...]
     predictions: Predictions
 
     @property
     def results(self) -> dict[str, Candidate]:
-        return {**self.candidates, **self.yardsticks}
+        return {**self.candidates, **self.baselines}
 
     @property
     def ran(self) -> list[str]:
-        """The candidates and then the yardsticks that have results."""
+        """The candidates and then the baselines that have results."""
         return [name for name, one in self.results.items() if one.status == "ok"]
 
     @property
@@ -94,7 +94,7 @@ class Findings:
         """Each other method that has this metric, minus ``reference``."""
         scored = [name for name in self.ran if metric in self.results[name].scores]
         others = [n for n in scored if n not in (reference, "commonest") and reference in scored]
-        return {name: self.contest.gap(name, reference, metric) for name in others}
+        return {name: self.paired.gap(name, reference, metric) for name in others}
 
     def located(self, frame: pl.DataFrame) -> pl.DataFrame:
         """``frame`` with its positions as the lines of the file, on the command line."""
@@ -119,7 +119,7 @@ class Findings:
 
     def shape(self) -> str:
         """The size of the data, and how it was split."""
-        tested, rows = self.contest.tested, self.data.rows
+        tested, rows = self.paired.tested, self.data.rows
         if tested.n_splits == 1:
             split = f"judged on {counted(len(tested.codes), 'test row')}"
         else:
@@ -129,7 +129,7 @@ class Findings:
 
     def method(self) -> str:
         """How the intervals and tests were made."""
-        tested = self.contest.tested
+        tested = self.paired.tested
         if tested.n_splits > 1:
             few = " So few folds make them very wide; use five or more." * (tested.n_splits < 4)
             return (
@@ -177,7 +177,7 @@ class Findings:
         for metric, text in METRICS.items():
             if metric != "calibration_error" and (gaps := self.gaps(reference, metric)):
                 columns[text] = column(gaps)
-        if columns and self.contest.tested.exact:
+        if columns and self.paired.tested.exact:
             exact = self.gaps(reference, "accuracy")
             columns["McNemar p"] = lambda name: Cell(_p(exact[name].p_value))
         return Grid.of(f"Minus {title(reference)}", self.rivals, columns) if columns else None
@@ -199,7 +199,7 @@ class Findings:
 
     def as_text(self) -> str:
         verdict = "\n".join(map(wrapped, [self.verdict.headline, *self.verdict.reasons]))
-        warned = map(wrapped, [*self.absences(), *self.cautions])
+        warned = map(wrapped, [*self.absences(), *self.warnings])
         tables = [format_table(*table) for table in self._tables()]
         return "\n\n".join([verdict, *warned, self.shape(), *tables, wrapped(self._legend())])
 
@@ -207,7 +207,7 @@ class Findings:
         return render(
             "notebook.html",
             headline=self.verdict.headline,
-            lead=[*self.verdict.reasons, *self.cautions, *self.absences()],
+            lead=[*self.verdict.reasons, *self.warnings, *self.absences()],
             tables=self._tables(),
             notes=[f"{self.shape()}. {self._legend()}"],
         )

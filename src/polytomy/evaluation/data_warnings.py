@@ -23,13 +23,15 @@ def never_predicted(labels: Sequence[Any], subject: str = "The model") -> list[s
     ]
 
 
-def copies_across(prints: Floats, codes: Ints, splits: Sequence[tuple[Ints, Ints]]) -> str | None:
+def copies_across(
+    fingerprints: Floats, codes: Ints, splits: Sequence[tuple[Ints, Ints]]
+) -> str | None:
     """How many test rows have a copy in their training rows, in words, if enough to matter.
 
-    ``prints`` has a number for each row that only equal rows share. Coarse columns give equal rows
+    ``fingerprints`` has a number for each row that only equal rows share. Coarse columns give equal rows
     by chance, which is no leak: those make few patterns, or often differ in class.
     """
-    patterns, pattern = np.unique(prints, return_inverse=True)
+    patterns, pattern = np.unique(fingerprints, return_inverse=True)
     n_tested = n_copies = 0
     for train, test in splits:
         n_tested += len(test)
@@ -38,8 +40,8 @@ def copies_across(prints: Floats, codes: Ints, splits: Sequence[tuple[Ints, Ints
         return None
     # Each row against the next one of its pattern, in an order that ignores the classes.
     order = np.lexsort((np.random.default_rng(0).random(len(codes)), pattern))
-    twins = np.diff(pattern[order]) == 0
-    differ = np.mean(np.diff(codes[order])[twins] != 0)
+    duplicate = np.diff(pattern[order]) == 0
+    differ = np.mean(np.diff(codes[order])[duplicate] != 0)
     by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
     if differ > by_chance / 10:
         return None

@@ -1,4 +1,4 @@
-"""A finished sums as figures, words and tables, for the terminal, notebook and page alike."""
+"""An evaluation as figures, words and tables, for the terminal, notebook and page alike."""
 
 from functools import cached_property
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from polytomy.arrays import Array, Floats
 from polytomy.evaluation import verdict
-from polytomy.evaluation.cautions import never_predicted
+from polytomy.evaluation.data_warnings import never_predicted
 from polytomy.evaluation.sums import TOP, RowSums
 from polytomy.io.names import counted, listing
 from polytomy.models.metrics import METRICS
@@ -39,8 +39,8 @@ _LISTED_THRESHOLDS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 TextTable = tuple[list[str], list[list[Any]]]
 
 
-class Findings:
-    """All that there is to show."""
+class Summary:
+    """The scores of finished sums, and what they mean."""
 
     def __init__(self, sums: RowSums) -> None:
         sums.check()
@@ -54,7 +54,7 @@ class Findings:
             if sums.costs is None
             else verdict.cost_headline(self.confusion, sums.costs, self.classes)
         )
-        self.cautions = self._cautions()
+        self.warnings = self._warnings()
 
     @cached_property
     def baseline(self) -> dict[str, float]:
@@ -103,14 +103,14 @@ class Findings:
     def per_class(self) -> list[dict[str, Any]]:
         """Precision, recall and F1; None where a class has no rows or no predictions."""
         matrix = self.matrix
-        right, called = matrix.diagonal().tolist(), matrix.sum(axis=0).tolist()
+        correct, predicted = matrix.diagonal().tolist(), matrix.sum(axis=0).tolist()
         support = matrix.sum(axis=1).tolist()
         return [
             {
                 "class": self.classes[k],
-                "precision": right[k] / called[k] if called[k] else None,
-                "recall": right[k] / support[k] if support[k] else None,
-                "f1": 2 * right[k] / both if (both := called[k] + support[k]) else None,
+                "precision": correct[k] / predicted[k] if predicted[k] else None,
+                "recall": correct[k] / support[k] if support[k] else None,
+                "f1": 2 * correct[k] / both if (both := predicted[k] + support[k]) else None,
                 "support": support[k],
                 "recall_interval": None if recall is None else [recall.low, recall.high],
             }
@@ -141,7 +141,7 @@ class Findings:
         return render(
             "notebook.html",
             headline=self.headline,
-            lead=[*self.reasons, *self.cautions],
+            lead=[*self.reasons, *self.warnings],
             tables=self._tables(),
             notes=[self.method()],
         )
@@ -169,22 +169,22 @@ class Findings:
             confusion(self.matrix[:-1], names),
         ]
 
-    def _cautions(self) -> list[str]:
-        sums, cautions = self.sums, []
+    def _warnings(self) -> list[str]:
+        sums, warnings = self.sums, []
         if sums.n_unknown:
-            cautions.append(
+            warnings.append(
                 f"The model has no class {sums.unknown_labels()} "
                 f"({counted(sums.n_unknown, 'row')}). Such a row counts as wrong, and with "
                 "probability 0."
             )
         missed = [k for k in self.confusion.never_predicted() if k < len(self.classes)]
-        cautions += never_predicted([self.classes[k] for k in missed])
+        warnings += never_predicted([self.classes[k] for k in missed])
         if lone := sums.classes[sums.class_rows[:-1] == 1].tolist():
-            cautions.append(
+            warnings.append(
                 f"There is only one row of {listing(lone)} to judge by, which makes balanced "
                 "accuracy, macro F1 and AUC very uncertain. Evaluate on more rows."
             )
-        return cautions
+        return warnings
 
 
 def _whole_matrix(matrix: Floats, classes: list[str]) -> TextTable:

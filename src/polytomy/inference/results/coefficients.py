@@ -1,0 +1,54 @@
+"""What a fresh fit and a loaded one share: the table of coefficients, and prediction."""
+
+import warnings
+from typing import Any, Literal, overload
+
+from polytomy.arrays import Floats
+from polytomy.errors import DataWarning
+from polytomy.inference.effects import prediction
+from polytomy.inference.output.table import ResultTable
+from polytomy.inference.solving.estimation import Estimates
+from polytomy.report.text import printable
+
+
+class CoefficientTable(ResultTable):
+    """A table of coefficients that scores new rows."""
+
+    _fit: Estimates
+
+    @overload
+    def predict_proba(self, data: Any, *, labelled: Literal[False] = False) -> Floats: ...
+
+    @overload
+    def predict_proba(self, data: Any, *, labelled: bool) -> Any: ...
+
+    def predict_proba(self, data: Any, *, labelled: bool = False) -> Any:
+        """Each row's probabilities.
+
+        Parameters
+        ----------
+        data : frame, dict of columns, or path
+            A row with a missing value gets NaN. A level that the fit never saw is an error.
+        labelled : bool, default=False
+            Whether to give a frame with a column for each class, in the outcome's declared order,
+            or else sorted. It is pandas, with the same index, if ``data`` is; otherwise polars.
+
+        Returns
+        -------
+        ndarray or frame of shape (rows, K)
+            The array's columns are in the order of ``classes``, which for a multinomial fit has the
+            reference first.
+
+        Warns
+        -----
+        DataWarning
+            If a number lies beyond the range of the fit, or the fit does not determine a row.
+
+        Examples
+        --------
+        >>> fit.predict_proba({"age": [30, 60]}, labelled=True)["Democrat"]  # doctest: +SKIP
+        """
+        proba, notes = prediction.predict_rows(self._fit, data)
+        for note in notes:
+            warnings.warn(printable(note), DataWarning, stacklevel=2)
+        return prediction.as_frame(self._fit, proba, data) if labelled else proba
