@@ -28,9 +28,9 @@ def echo(K, **options):
     return model_of(PairCoefficients(np.eye(pairs), np.zeros(pairs)), **options)
 
 
-def random_span(K, p=6, *, dtype=np.float64, layout=np.asarray, center=True):
+def random_span(K, p=6, *, dtype=np.float64, layout=np.asarray, center=True, most=3):
     rng = np.random.default_rng(K)
-    starts = np.concatenate([[0], np.cumsum(rng.integers(1, 4, K))])
+    starts = np.concatenate([[0], np.cumsum(rng.integers(1, most + 1, K))])
     rows, dual = rng.normal(size=(starts[-1], p)), rng.normal(size=(K - 1, starts[-1]))
     intercept, shift = rng.normal(size=K * (K - 1) // 2), rng.normal(size=p) if center else None
     return PairSpan(layout(rows.astype(dtype)), starts, dual.astype(dtype), intercept, shift)
@@ -141,6 +141,29 @@ def test_the_shortcut_finds_the_winner_of_the_full_vote(ties, plain):
     assert_array_equal(model.predict(X), model.scores(X).argmax(axis=1))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("K", [2, 16, 17, 50])
+def test_the_kernels_equal_array_code_in_any_layout(K, dtype):
+    span = random_span(K, dtype=dtype, most=40)
+    X = np.asfortranarray(np.random.default_rng(7).normal(size=(30, 6)))
+    expected, votes = span.margins(X), model_of(span).votes(X)
+    plain, spaced = span.as_coefficients(), span.intercept.repeat(2)[::2]
+    span = replace(span, dual_coef=np.asfortranarray(span.dual_coef), intercept=spaced)
+    assert_allclose(span.compiled_margins(X), expected, atol=1e-11)
+    for form in span, replace(plain, coef=np.asfortranarray(plain.coef)):
+        assert_array_equal(find_leaders(form, X)[0], votes == votes.max(axis=1, keepdims=True))
+
+
+def test_a_few_tied_rows_among_many_classes_get_the_winner_of_the_full_vote():
+    span = random_span(260)
+    model, X = model_of(span, rule="vote"), np.random.default_rng(8).normal(size=(60, 6))
+    tied = np.flatnonzero(find_leaders(span, X)[0].sum(axis=1) > 1)[:4]
+    expected = model_of(span.as_coefficients(), rule="vote").scores(X[tied])
+    assert len(tied) == 4
+    assert_allclose(model.scores(X[tied]), expected, atol=1e-10)
+    assert_array_equal(model.with_jobs(1).predict(X[tied]), expected.argmax(axis=1))
+
+
 def test_a_clear_winner_takes_under_two_games_a_class():
     rng, K = np.random.default_rng(5), 200
     W, X = rng.normal(size=(K, 8)), rng.normal(size=(20, 8))
@@ -156,6 +179,16 @@ def test_an_overflow_names_its_row(rule):
     X[333] = 1e308
     with pytest.raises(pt.InputError, match="row 333 "):
         model_of(random_span(64), rule=rule).predict(X)
+
+
+def test_an_overflow_while_breaking_a_tie_names_its_row():
+    # The first class of each pair wins, but 2 beats 0 where x > 0, which ties 0, 1 and 2.
+    coef = np.zeros((2016, 1))
+    coef[1], coef[-1] = 1.0, 1e300
+    X = np.full((60, 1), -1.0)
+    X[[20, 41], 0] = 2.0, 1e10
+    with pytest.raises(pt.InputError, match="row 41 "):
+        model_of(PairCoefficients(coef, np.full(2016, -1.0)), rule="vote").predict(X)
 
 
 @pytest.mark.parametrize("coupling", ["wu-lin-weng", "hastie-tibshirani"])

@@ -12,6 +12,7 @@ from numba.extending import get_cython_function_address
 from polytomy.arrays import Floats
 from polytomy.kernels.jit import kernel, subroutine
 
+# SciPy's own LAPACK. Its Python wrapper holds the GIL, and Numba's cholesky copies each matrix.
 # Passed to the kernel as an argument, since Numba cannot cache code that holds an address.
 _DPOSV = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 8)(
     get_cython_function_address("scipy.linalg.cython_lapack", "dposv")
@@ -55,15 +56,15 @@ def _couple(
         if sizes[2] != 0:
             return False
         anchored[held] = 1.0
-        mass, stretch = 0.0, 0.0
+        anchored_sum, slope_sum = 0.0, 0.0
         for i in range(n_classes):
-            mass += anchored[i]
-            stretch += slope[i]
-        level = _misfit(first, second, anchored) / mass
-        total = mass + level * stretch
+            anchored_sum += anchored[i]
+            slope_sum += slope[i]
+        multiplier = _quadratic_form(first, second, anchored) / anchored_sum
+        total = anchored_sum + multiplier * slope_sum
         for i in range(n_classes):
-            proba[row, i] = (anchored[i] + level * slope[i]) / total
-        objective[row] = 2.0 * level / total
+            proba[row, i] = (anchored[i] + multiplier * slope[i]) / total
+        objective[row] = 2.0 * multiplier / total
     return True
 
 
@@ -79,14 +80,14 @@ def _build_system(
     start = 0
     for a in range(n_classes):
         wins, defeats = first[start:], second[start:]
-        links, later = system[a, a + 1 :], losses[a + 1 :]
+        off_diagonal, later = system[a, a + 1 :], losses[a + 1 :]
         lost = 0.0
-        for b in range(len(links)):
-            links[b] = -wins[b] * defeats[b]
+        for b in range(len(off_diagonal)):
+            off_diagonal[b] = -wins[b] * defeats[b]
             later[b] += wins[b] * wins[b]
             lost += defeats[b] * defeats[b]
         system[a, a] = losses[a] + lost
-        start += len(links)
+        start += len(off_diagonal)
     held = 0
     for i in range(n_classes):
         if system[i, i] < system[held, held]:
@@ -99,7 +100,7 @@ def _build_system(
 
 
 @subroutine
-def _misfit(first: Floats, second: Floats, p: Floats) -> float:
+def _quadratic_form(first: Floats, second: Floats, p: Floats) -> float:
     """``p'Qp`` as a sum of squares, leaving out those that are only rounding."""
     total, start = 0.0, 0
     for a in range(len(p)):

@@ -20,12 +20,11 @@ from polytomy.arrays import (
     softmax,
     uploading_once,
 )
-from polytomy.compilation import use_kernels
 from polytomy.errors import InputError, require_choice
 from polytomy.models.pairwise_margins import PairMargins
 from polytomy.models.pairwise_shortcut import SHORTCUT_ROWS, find_leaders, shortcut_pays
 from polytomy.pairwise import votes as voting
-from polytomy.pairwise.blocks import in_blocks, table_rows
+from polytomy.pairwise.blocks import in_blocks, kernels_pay, table_rows
 from polytomy.pairwise.coupling import COUPLINGS, MAX_LOG_ODDS, couple_log_odds, solve_wu_lin_weng
 from polytomy.pairwise.pairs import identity, win_chances
 from polytomy.threads import thread_count
@@ -37,7 +36,6 @@ NO_PROBABILITIES = (
 
 # Below this many entries of K x K tables, NumPy is done before a kernel has loaded.
 _COMPILED_FROM = 900_000
-_SECONDS_AN_ENTRY = 3e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,11 +134,12 @@ class OneVsOneModel:
     def votes(self, X: Features) -> Array:
         """Each class's wins, of shape (n, K)."""
         K = self.margins.n_classes
-        return self._widen(self._map(lambda X: voting.count_votes(self._play(X), K), X), 0)
+        votes = self._map(lambda X: voting.count_votes(self._finite_margins(X), K), X)
+        return self._widen(votes, 0)
 
     def pair_scores(self, X: Features) -> Array:
         """The margins of the pairs of present classes, of shape (n, pairs)."""
-        return cast(Array, self._map(self._play, X))
+        return cast(Array, self._map(self._finite_margins, X))
 
     def pair_proba(self, X: Features) -> Array:
         """``r[:, i, j] = P(i | i or j)``, of shape (n, K, K), with 1/2 on the diagonal."""
@@ -161,9 +160,9 @@ class OneVsOneModel:
         K, compiled = self.margins.n_classes, self._compiles(X)
 
         def examine(X: Features) -> tuple[Array, Array]:
-            margins = self._play(X)
-            _, misfit = solve_wu_lin_weng(self._log_odds(X, margins), K, compiled=compiled)
-            return voting.count_votes(margins, K), misfit
+            margins = self._finite_margins(X)
+            _, disagreement = solve_wu_lin_weng(self._log_odds(X, margins), K, compiled=compiled)
+            return voting.count_votes(margins, K), disagreement
 
         votes, disagreement = self._map(examine, X)
         xp = namespace(votes)
@@ -190,7 +189,7 @@ class OneVsOneModel:
         return xp.concat([xp.zeros_like(log_odds), log_odds], axis=1)
 
     def _vote_scores(self, X: Features) -> Array:
-        K, margins = self.margins.n_classes, self._play(X)
+        K, margins = self.margins.n_classes, self._finite_margins(X)
         xp, votes = namespace(margins), voting.count_votes(margins, K)
         scores = xp.astype(votes, xp.float64)
         if self.ties == "index":
@@ -212,14 +211,17 @@ class OneVsOneModel:
         tied = np.flatnonzero(voting.is_tied(top))
         if self.ties != "index" and len(tied):
             step = min(self.margins.block_rows, -(-len(tied) // thread_count(self.n_jobs)))
-            ranks[tied] = self._map(self._vote_scores, X[tied], step)
+            try:
+                ranks[tied] = self._map(self._vote_scores, X[tied], step)
+            except voting.MarginOverflowError as error:
+                raise voting.MarginOverflowError(int(tied[error.row])) from None
         return ranks
 
     def _couple(self, log_odds: Array, compiled: bool) -> Array:
         totals = like(self.class_totals, log_odds)
         return couple_log_odds(log_odds, totals, self.coupling, compiled=compiled)
 
-    def _play(self, X: Features) -> Array:
+    def _finite_margins(self, X: Features) -> Array:
         with np.errstate(over="ignore", invalid="ignore"):
             return voting.require_finite(self.margins.margins(X))
 
@@ -230,7 +232,8 @@ class OneVsOneModel:
             if self.platt is None:
                 log_odds = voting.require_finite(self.margins.log_odds(X, margins))
             else:
-                log_odds = self.platt.log_odds(self._play(X) if margins is None else margins)
+                margins = self._finite_margins(X) if margins is None else margins
+                log_odds = self.platt.log_odds(margins)
         return namespace(log_odds).clip(log_odds, -limit, limit)
 
     def _map(self, task: Callable[[Features], Any], X: Features, step: int | None = None) -> Any:
@@ -248,9 +251,7 @@ class OneVsOneModel:
             return in_blocks(run, X.shape[0], step, thread_count(self.n_jobs) if shared else 1)
 
     def _compiles(self, X: Features) -> bool:
-        entries = X.shape[0] * self.margins.n_classes**2
-        large = not is_tensor(X) and entries >= _COMPILED_FROM
-        return large and use_kernels("prediction", entries * _SECONDS_AN_ENTRY)
+        return kernels_pay(X, self.margins.n_classes, _COMPILED_FROM)
 
     def _widen(self, values: Array, fill: float) -> Array:
         """``values`` with ``fill`` for the absent classes on the last axis."""

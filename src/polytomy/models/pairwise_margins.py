@@ -1,14 +1,12 @@
 """The margins of K(K-1)/2 linear binary models, stored in whichever form is smaller.
 
-Pairs ``(a, b)`` with ``a < b`` run in the order of ``np.triu_indices(K, 1)``. A positive margin
-favours ``b``, as in scikit-learn.
+``pairwise.pairs`` gives the order of the pairs and the sign of a margin.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from itertools import pairwise
-from math import isqrt
-from typing import ClassVar, cast
+from typing import ClassVar, TypeAlias, cast
 
 import numpy as np
 
@@ -26,13 +24,32 @@ from polytomy.arrays import (
     to_numpy,
 )
 from polytomy.models.linear import linear_scores
-from polytomy.pairwise.pairs import pairs_of
+from polytomy.pairwise.blocks import kernels_pay
+from polytomy.pairwise.pairs import class_count, pairs_of
 
 # Stored rows that are not float64 are converted this many at a time.
 _ROWS_AT_ONCE = 512
 # Entries of K x K tables in a block of rows: those that stay in cache, and the most at any time.
 _CACHED_ENTRIES, _MOST_ENTRIES = 1 << 19, 1 << 25
 _REPAYING_ROWS = 64
+# Up to so many rows, one compiled pass over the dual coefficients beats a product for each class.
+_FEW_ROWS = 6
+# Below this many entries of K x K tables, array code has the margins before a kernel has loaded.
+COMPILED_MARGINS_FROM = 200_000
+
+
+Operands: TypeAlias = tuple[Floats, Floats, Ints, Floats]
+"""What ``kernels.qweighted`` computes margins from: values, table, starts and intercept."""
+
+
+def _operands(values: Floats, table: Floats, starts: Ints, intercept: Floats) -> Operands:
+    """Contiguous, as the kernels assume, and of one type, so that they compile once."""
+    return (
+        np.require(values, np.float64, ["C", "W"]),
+        np.ascontiguousarray(table),
+        starts.astype(np.int64),
+        np.ascontiguousarray(intercept),
+    )
 
 
 class PairMargins(ABC):
@@ -86,7 +103,7 @@ class PairCoefficients(PairMargins):
 
     @property
     def n_classes(self) -> int:
-        return (1 + isqrt(1 + 8 * len(self.coef))) // 2
+        return class_count(len(self.coef))
 
     @property
     def n_features(self) -> int:
@@ -98,6 +115,9 @@ class PairCoefficients(PairMargins):
     def against(self, X: Features, member: int) -> Floats:
         pairs = pairs_of(member, self.n_classes)
         return to_numpy(linear_scores(X, self.coef[pairs], self.intercept[pairs]))
+
+    def operands(self, X: Features) -> Operands:
+        return _operands(dense(X), self.coef, np.empty(0, np.int64), self.intercept)
 
     def as_coefficients(self) -> "PairCoefficients":
         return self
@@ -195,6 +215,22 @@ class PairSpan(DualPairs):
         parts = (self.rows[i : i + _ROWS_AT_ONCE] for i in range(0, self.starts[-1], _ROWS_AT_ONCE))
         pieces = (dense(part) for part in parts)
         return xp.concat([X @ xp.astype(like(part, X), xp.float64).T for part in pieces], axis=1)
+
+    def margins(self, X: Features) -> Array:
+        if X.shape[0] > _FEW_ROWS or not kernels_pay(X, self.n_classes, COMPILED_MARGINS_FROM):
+            return super().margins(X)
+        return self.compiled_margins(X)
+
+    def compiled_margins(self, X: Features) -> Floats:
+        """``margins``, by the kernel."""
+        from polytomy.kernels.qweighted import dual_margins
+
+        margins = np.empty((X.shape[0], len(self.intercept)))
+        dual_margins(*self.operands(X), margins)
+        return margins
+
+    def operands(self, X: Features) -> Operands:
+        return _operands(self.products(X), self.dual_coef, self.starts, self.intercept)
 
     def as_coefficients(self) -> PairCoefficients:
         """The same margins from a weight vector for each pair, which may take far more memory."""

@@ -3,18 +3,27 @@
 from collections.abc import Callable
 from typing import Any
 
-from polytomy.arrays import Array, Features, is_tensor, namespace
+from polytomy.arrays import Features, is_tensor, namespace
+from polytomy.compilation import use_kernels
 from polytomy.design.devices import budget_of
 from polytomy.threads import single_threaded_blas, thread_map
 
 # Tables of this many values in all stay in a core's cache through the passes made over them.
 _TABLE_VALUES = 1 << 16
+_SECONDS_A_VALUE = 3e-8  # of those tables, in array code
 
 
 def table_rows(n_classes: int, beside: Features) -> int:
     """How many rows' K x K tables to work on together, on the device of ``beside``."""
     values = budget_of(beside).block // 4 if is_tensor(beside) else _TABLE_VALUES
     return max(1, values // n_classes**2)
+
+
+def kernels_pay(X: Features, n_classes: int, fewest_values: int) -> bool:
+    """Whether to use kernels on ``X``, given the fewest K x K values that repay loading them."""
+    values = X.shape[0] * n_classes**2
+    large = not is_tensor(X) and values >= fewest_values
+    return large and use_kernels("prediction", values * _SECONDS_A_VALUE)
 
 
 def in_blocks(task: Callable[[slice], Any], n_rows: int, step: int, threads: int = 1) -> Any:
@@ -33,10 +42,5 @@ def in_blocks(task: Callable[[slice], Any], n_rows: int, step: int, threads: int
         with single_threaded_blas():
             parts = thread_map(task, blocks, threads)
     if isinstance(parts[0], tuple):
-        return tuple(_joined(column) for column in zip(*parts, strict=True))
-    return _joined(parts)
-
-
-def _joined(parts: Any) -> Array:
-    xp = namespace(parts[0])
-    return xp.concat(list(parts))
+        return tuple(namespace(column[0]).concat(column) for column in zip(*parts, strict=True))
+    return namespace(parts[0]).concat(parts)

@@ -1,6 +1,7 @@
-"""From the chances in each pair to probabilities of all classes."""
+"""From pairwise probabilities to probabilities of all classes."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 
@@ -80,11 +81,7 @@ def couple_log_odds(log_odds: Array, totals: Array, method: str, *, compiled: bo
         proba, _ = solve_wu_lin_weng(log_odds, n_classes, compiled=compiled)
     else:
         counts = totals[:, None] + totals
-        proba = in_blocks(
-            lambda rows: hastie_tibshirani(win_chances(log_odds[rows], n_classes), counts),
-            log_odds.shape[0],
-            table_rows(n_classes, log_odds),
-        )
+        proba = _on_tables(lambda r: hastie_tibshirani(r, counts), log_odds, n_classes)
     # Classes that differ only by rounding are made equal, so that the first of them is the argmax
     # whatever the batch, and of the logarithms too.
     top = xp.max(proba, axis=1, keepdims=True)
@@ -98,12 +95,15 @@ def solve_wu_lin_weng(log_odds: Array, n_classes: int, *, compiled: bool) -> tup
 
         with single_threaded_blas():
             return couple_rows(log_odds, n_classes)
-    solved: tuple[Array, Array] = in_blocks(
-        lambda rows: wu_lin_weng(win_chances(log_odds[rows], n_classes)),
-        log_odds.shape[0],
-        table_rows(n_classes, log_odds),
+    return cast(tuple[Array, Array], _on_tables(wu_lin_weng, log_odds, n_classes))
+
+
+def _on_tables(method: Callable[[Array], Any], log_odds: Array, n_classes: int) -> Any:
+    """``method`` of the pairwise probabilities (n, K, K), a few rows at a time."""
+    step = table_rows(n_classes, log_odds)
+    return in_blocks(
+        lambda rows: method(win_chances(log_odds[rows], n_classes)), log_odds.shape[0], step
     )
-    return solved
 
 
 def _numbers(name: str, values: Any) -> Array:

@@ -45,26 +45,26 @@ def hastie_tibshirani(r: Array, weights: Array) -> Array:
 
     rows = like(range(r.shape[0]), r)
     log_p, damping = answer, xp.full_like(answer[:, 0], 0.1)
-    value, chances = _evaluate(log_p, wins)
+    value, fitted = _evaluate(log_p, wins)
     for _ in range(_MAX_STEPS):
-        ascent, curvature, unsettled = _derivatives(log_p, chances, wins)
-        if not xp.any(unsettled):
+        descent, curvature, active = _derivatives(log_p, fitted, wins)
+        if not xp.any(active):
             return softmax(answer)
-        if not xp.all(unsettled):
-            state = rows, log_p, damping, value, chances, wins, ascent, curvature
-            rows, log_p, damping, value, chances, wins, ascent, curvature = (
-                part[unsettled] for part in state
+        if not xp.all(active):
+            state = rows, log_p, damping, value, fitted, wins, descent, curvature
+            rows, log_p, damping, value, fitted, wins, descent, curvature = (
+                part[active] for part in state
             )
-        trial = log_p + _step(ascent, curvature, damping)
-        trial_value, trial_chances = _evaluate(trial, wins)
+        trial = log_p + _step(descent, curvature, damping)
+        trial_value, trial_fitted = _evaluate(trial, wins)
         better = trial_value <= value * (1 + small.relative)
         damping = xp.where(better, damping / 4, xp.clip(damping * 8, 0.01, None))
         log_p = xp.where(better[:, None], trial, log_p)
         value = xp.where(better, trial_value, value)
-        chances = xp.where(better[:, None, None], trial_chances, chances)
+        fitted = xp.where(better[:, None, None], trial_fitted, fitted)
         answer[rows] = log_p
     warnings.warn(
-        f"Hastie-Tibshirani coupling did not settle in {_MAX_STEPS} steps for {rows.shape[0]} "
+        f"Hastie-Tibshirani coupling did not converge in {_MAX_STEPS} steps for {rows.shape[0]} "
         'rows, so their probabilities are approximate. "wu-lin-weng" needs no iteration.',
         ConvergenceWarning,
         stacklevel=2,
@@ -75,31 +75,31 @@ def hastie_tibshirani(r: Array, weights: Array) -> Array:
 def _evaluate(log_p: Array, wins: Array) -> tuple[Array, Array]:
     """The objective up to a constant, and ``p_i / (p_i + p_j)``."""
     xp = namespace(log_p)
-    lead = log_p[:, :, None] - log_p[:, None, :]
-    distance = xp.abs(lead)
-    small = xp.exp(-distance)
-    surprise = xp.log1p(small) + (distance - lead) / 2
-    return xp.sum(wins * surprise, axis=(1, 2)), xp.where(lead > 0, 1.0, small) / (1.0 + small)
+    log_odds = log_p[:, :, None] - log_p[:, None, :]
+    distance = xp.abs(log_odds)
+    odds = xp.exp(-distance)
+    log_loss = xp.log1p(odds) + (distance - log_odds) / 2
+    return xp.sum(wins * log_loss, axis=(1, 2)), xp.where(log_odds > 0, 1.0, odds) / (1.0 + odds)
 
 
-def _derivatives(log_p: Array, chances: Array, wins: Array) -> tuple[Array, Array, Array]:
-    """Minus the gradient, minus the Hessian off its diagonal, and which rows have yet to settle."""
+def _derivatives(log_p: Array, fitted: Array, wins: Array) -> tuple[Array, Array, Array]:
+    """Minus the gradient, minus the Hessian off its diagonal, and the rows not yet converged."""
     xp = namespace(log_p)
-    upsets = wins * chances.mT
-    ascent = xp.sum(upsets - upsets.mT, axis=2)
+    residuals = wins * fitted.mT
+    descent = xp.sum(residuals - residuals.mT, axis=2)
     games = wins + wins.mT
-    curvature = games * chances * chances.mT
+    curvature = games * fitted * fitted.mT
     small = precision_of(log_p)
     resolution = small.relative + 8 * small.epsilon * xp.max(xp.abs(log_p), axis=1, keepdims=True)
     allowed = resolution * xp.sum(curvature, axis=2) + small.absolute * xp.sum(games, axis=2)
-    return ascent, curvature, xp.any(xp.abs(ascent) > allowed, axis=1)
+    return descent, curvature, xp.any(xp.abs(descent) > allowed, axis=1)
 
 
-def _step(ascent: Array, curvature: Array, damping: Array) -> Array:
+def _step(descent: Array, curvature: Array, damping: Array) -> Array:
     """A Newton step in which no class moves further than ``1 / damping``."""
-    xp = namespace(ascent)
-    small = precision_of(ascent)
-    stiffness = xp.sum(curvature, axis=2) * (1 + small.ridge) + damping[:, None] * xp.abs(ascent)
-    stiffness = stiffness + small.floor ** (2 / 3)
-    system = xp.where(identity(ascent.shape[1], ascent), stiffness[:, :, None], -curvature)
-    return xp.linalg.solve(system, ascent[:, :, None])[:, :, 0]
+    xp = namespace(descent)
+    small = precision_of(descent)
+    diagonal = xp.sum(curvature, axis=2) * (1 + small.ridge) + damping[:, None] * xp.abs(descent)
+    diagonal = diagonal + small.floor ** (2 / 3)
+    system = xp.where(identity(descent.shape[1], descent), diagonal[:, :, None], -curvature)
+    return xp.linalg.solve(system, descent[:, :, None])[:, :, 0]

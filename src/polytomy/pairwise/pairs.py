@@ -5,11 +5,17 @@ or log-odds favours ``b``, as in scikit-learn.
 """
 
 from functools import lru_cache
+from math import isqrt
 from typing import cast
 
 import numpy as np
 
 from polytomy.arrays import Array, Ints, like, namespace
+
+
+def class_count(n_pairs: int) -> int:
+    """The K that has K(K-1)/2 pairs."""
+    return (1 + isqrt(1 + 8 * n_pairs)) // 2
 
 
 def pair_list(n_classes: int) -> Ints:
@@ -40,15 +46,18 @@ def mirrored(values: Array, n_classes: int) -> Array:
 
 def sides(n_classes: int, other: Array) -> Array:
     """1 at ``[i, j]`` where ``i`` is the second class of its pair, -1 where it is the first."""
-    xp = namespace(other)
-    classes = namespace(other).arange(n_classes, dtype=other.dtype, device=other.device)
-    return xp.sign(classes[:, None] - classes)
+    return like(_sides(n_classes), other)
+
+
+@lru_cache(maxsize=8)
+def _sides(n_classes: int) -> Ints:
+    lower = np.tri(n_classes, dtype=np.int8)
+    return lower - lower.T
 
 
 def identity(n_classes: int, other: Array) -> Array:
     """The K x K mask of the diagonal, on the device of ``other``."""
-    classes = like(np.arange(n_classes), other)
-    return cast(Array, classes[:, None] == classes)
+    return cast(Array, sides(n_classes, other) == 0)
 
 
 def win_chances(log_odds: Array, n_classes: int) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from polytomy.arrays import Array, like, namespace, to_numpy
 from polytomy.errors import InputError
 from polytomy.pairwise.blocks import in_blocks, table_rows
-from polytomy.pairwise.pairs import identity, mirrored, sides
+from polytomy.pairwise.pairs import mirrored, sides
 
 TIES = ("coupling", "confidence", "index")
 
@@ -58,12 +58,11 @@ def require_finite(margins: Array) -> Array:
 
 def count_votes(margins: Array, n_classes: int) -> Array:
     """Each class's wins, of shape (n, K). A margin of exactly 0 goes to the first class."""
-    xp = namespace(margins)
-    second = sides(n_classes, margins) > 0
-    played = ~identity(n_classes, margins)
+    xp, signs = namespace(margins), sides(n_classes, margins)
 
     def counted(rows: slice) -> Array:
-        return xp.sum((mirrored(margins[rows] > 0, n_classes) == second) & played, axis=2)
+        winning_side = 2 * xp.astype(margins[rows] > 0, xp.int8) - 1
+        return xp.sum(mirrored(winning_side, n_classes) == signs, axis=2)
 
     return cast(Array, in_blocks(counted, margins.shape[0], 8 * table_rows(n_classes, margins)))
 

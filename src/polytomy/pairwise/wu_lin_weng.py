@@ -11,7 +11,7 @@ their digits.
 from polytomy.arrays import Array, like, namespace
 from polytomy.pairwise.pairs import identity
 
-# A squared misfit this small beside its terms is rounding, and would lift every p_i to 1e-32.
+# A squared residual this small beside its terms is rounding, and would lift every p_i to 1e-32.
 _ROUNDING = 1e-26
 
 
@@ -26,21 +26,21 @@ def wu_lin_weng(r: Array) -> tuple[Array, Array]:
     losses = xp.sum(r * r, axis=1)
     held = like(range(n_classes), r) == xp.argmin(losses, axis=1)[:, None]
     free = xp.astype(~held, r.dtype)
-    links = r * r.mT
-    pull = links @ (1.0 - free)[:, :, None]
+    products = r * r.mT
+    right_side = products @ (1.0 - free)[:, :, None]
     system = xp.where(
         diagonal,
         xp.where(held, 1.0, losses)[:, :, None],
-        links * -free[:, :, None] * free[:, None, :],
+        products * -free[:, :, None] * free[:, None, :],
     )
-    solved = xp.linalg.solve(system, xp.concat([pull, free[:, :, None]], axis=2))
+    solved = xp.linalg.solve(system, xp.concat([right_side, free[:, :, None]], axis=2))
 
     # The minimiser with one class at 1; then the step along which sum p = 1 costs least.
     anchored = solved[:, :, 0] + (1.0 - free)
-    beaten = r * anchored[:, None, :]
-    misfit = (beaten - beaten.mT) ** 2
-    misfit = xp.where(misfit > _ROUNDING * beaten * beaten, misfit, 0.0)
-    level = xp.sum(misfit, axis=(1, 2)) / (2 * xp.sum(anchored, axis=1))
-    unscaled = xp.abs(anchored + level[:, None] * solved[:, :, 1])
+    terms = r * anchored[:, None, :]
+    squares = (terms - terms.mT) ** 2
+    squares = xp.where(squares > _ROUNDING * terms * terms, squares, 0.0)
+    multiplier = xp.sum(squares, axis=(1, 2)) / (2 * xp.sum(anchored, axis=1))
+    unscaled = xp.abs(anchored + multiplier[:, None] * solved[:, :, 1])
     total = xp.sum(unscaled, axis=1)
-    return unscaled / total[:, None], 2 * level / total
+    return unscaled / total[:, None], 2 * multiplier / total
