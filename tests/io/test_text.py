@@ -120,7 +120,7 @@ def test_a_quoted_cell_may_begin_or_end_with_a_line_break(read, row):
     assert read(f"text,label\nplain,a\n{row}\nmore,a\n")["label"].to_list() == ["a", "b", "a"]
 
 
-@pytest.mark.parametrize("word", ["V\ufffdxj\ufffd", "€", "café", "Łódź", "→±×", "😀😀"])
+@pytest.mark.parametrize("word", ["V\ufffdxj\ufffd", "ação", "€", "café", "Łódź", "→±×", "😀😀"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
 def test_unicode_is_never_in_doubt(read, word, encoding):
     assert read(f"a,b\n{word}x,1\n".encode(encoding))[0, 0] == f"{word}x"
@@ -133,6 +133,13 @@ def test_unicode_is_never_in_doubt(read, word, encoding):
 def test_a_guessed_encoding_is_a_warning(read, word, encoding):
     with pytest.warns(pt.DataWarning, match=f"encoding='{encoding}'"):
         assert read(f"a,b\n{word},1\n".encode(encoding))[0, 0] == word
+
+
+@pytest.mark.parametrize("word", ["남", "여", "예"])
+def test_one_korean_syllable_among_english_words(read, word):
+    rows = "".join(f"{n}.5,{word if n % 3 else 'other'},k{n % 3}\n" for n in range(200))
+    with pytest.warns(pt.DataWarning, match="Read as cp949"):
+        assert read(f"x,t,y\n{rows}".encode("cp949"))[1, "t"] == word
 
 
 @pytest.mark.parametrize(("word", "encoding"), [("Łódź", "cp1250"), ("Привет", "cp1251")])

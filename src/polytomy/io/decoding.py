@@ -12,7 +12,7 @@ from polytomy.io.names import quote
 from polytomy.io.source import Source
 from polytomy.io.table import Caution
 
-_SAMPLE = 2**18
+_SAMPLE, _CONTEXT = 2**18, 64
 _MOST_CHAOS = 0.6  # charset_normalizer's measure of how garbled a reading is
 
 
@@ -79,11 +79,12 @@ class Lines:
             sample = head[: (head.rfind(b"\n") + 4) // 4 * 4] or head
             known = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
         else:
-            sample = raw[raw.rfind(b"\n", 0, first) + 1 :][:_SAMPLE]
+            sample = raw[max(0, first - _CONTEXT) :][:_SAMPLE]
             sample = sample if len(sample) < _SAMPLE else sample.rstrip(bytes(range(0x80, 0x100)))
             known = ["utf_8", "euc_kr", "cp949", "cp1252"]
-        matches = from_bytes(sample, cp_isolation=known, threshold=np.inf)
-        # Valid UTF-8 is no accident. What only cp949's rare syllables explain is mostly "°C".
+        # A table repeats a few words, whose letters say nothing of a language.
+        matches = from_bytes(sample, cp_isolation=known, threshold=np.inf, language_threshold=2.0)
+        # `best()` takes UTF-8's "ação" for Korean, and cp1252's "°C" for a rare syllable of cp949.
         match = min(
             (m for m in matches if m.encoding.startswith("utf") or m.chaos <= _MOST_CHAOS),
             key=lambda m: (m.encoding != "utf_8", m.could_be_from_charset == ["cp949"]),
