@@ -235,6 +235,8 @@ def test_a_forked_worker_answers_or_names_spawn(monkeypatch):
     ("cells", "remedy", "settled"),
     [
         (["01.02.2024", "03.04.2024"], "date_order='dmy'", {"date_order": "dmy"}),
+        (["13/02/24", "31/01/24"], "date_order='dmy', or give ymd", {"date_order": "dmy"}),
+        (["13/02/99", "31/01/24"], None, {}),
         (["1,234", "2,500"], "decimal='.'", {"decimal": "."}),
         (["01.02.2024", "13.04.2024"], None, {}),
         (["01.01.2024", "02.02.2024"], None, {}),
@@ -245,7 +247,7 @@ def test_a_forked_worker_answers_or_names_spawn(monkeypatch):
 )
 def test_a_reading_that_only_custom_settles(read, warned, cells, remedy, settled):
     frame = pl.DataFrame({"x": cells * 3, "y": list("ababab")})
-    earlier = ["2024-01-05", "2024-05-01"] if "2024" in cells[0] else [1000, 3000]
+    earlier = ["2024-01-05", "2024-05-01"] if cells[0].endswith("24") else [1000, 3000]
     for call, given in (
         (lambda **options: read(frame.write_csv(), **options), settled),
         (lambda **options: pt.TableEncoder(**options).fit(frame), settled),

@@ -126,7 +126,7 @@ def test_spellings_of_values(read, cells, values):
 @pytest.mark.parametrize(
     "cell",
     [
-        *("2024-01-31", "2024/01/31", "31/01/2024", "1/31/2024", "31.01.2024", "31/01/24"),
+        *("2024-01-31", "2024/01/31", "31/01/2024", "1/31/2024", "31.01.2024", "1/31/24"),
         *("31 Jan 2024", "January 31, 2024", "31-Jan-24", "Wed, 31 Jan 2024", "2024. 1. 31."),
         "2024년 1월 31일",
     ],
@@ -185,6 +185,11 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(read, content, messa
 def test_a_broken_file_names_the_cause_and_line(read, content, message):
     with pytest.raises(pt.InputError, match=message):
         read(content)
+
+
+def test_a_date_whose_year_could_be_first_is_read_day_first_with_a_warning(read):
+    with pytest.warns(pt.DataWarning, match="day first.*or give ymd"):
+        assert column(read, ["31/01/24"] * 3) == [datetime.date(2024, 1, 31)] * 3
 
 
 def test_a_slip_among_numbers_is_missing_with_a_warning(read):

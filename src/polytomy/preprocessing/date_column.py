@@ -217,12 +217,12 @@ def guessed_dates(dates: Dates, order: str | None, batch: Batch) -> pl.Series:
 
 
 def _warn_of_guesses(dates: Dates, values: pl.Series, batch: Batch) -> None:
-    if dates.guessed is not None:
+    for other, rows in dates.guessed.items():
         batch.warn(
             dates.cells,
-            dates.guessed,
+            rows,
             "dates that are read with the day first, though none of them shows it",
-            f"Confirm it with {option('date_order', 'dmy')}, or give mdy.",
+            f"Confirm it with {option('date_order', 'dmy')}, or give {other}.",
         )
     if dates.cells.dtype == pl.String:
         batch.warn(

@@ -60,13 +60,14 @@ class Dates:
     ----------
     offsets : polars.Series
         By how many minutes each cell's clock is ahead of UTC; null where it has no zone.
-    guessed : polars.Series or None
-        After `order`, the cells such as 01.02.2024 that only custom puts the day first in.
+    guessed : dict
+        After `order`, if only custom put the day first, as in 01.02.2024 and 13/02/24: for another
+        order that reads every date, the cells that it reads differently.
     """
 
     def __init__(self, column: pl.Series, missing: Sequence[str] | None) -> None:
         self.name = column.name
-        self.guessed: pl.Series | None = None
+        self.guessed: dict[str, pl.Series] = {}
         if column.dtype in (pl.Date, pl.Datetime):
             zoned = getattr(column.dtype, "time_zone", None) is not None
             local = (column.dt.replace_time_zone(None) if zoned else column).dt.epoch("us")
@@ -112,9 +113,12 @@ class Dates:
         for order in orders[1:]:
             if (ambiguous := chosen != self._readings[order]).any():
                 raise self._error(table, ambiguous, f"can be read as {orders[0]} or as {order}")
-        month_first = self._readings["mdy"]
-        if not said and orders[0] == "dmy" and month_first.count() == chosen.count():
-            self.guessed = chosen != month_first
+        if not said and orders[0] == "dmy":
+            self.guessed = {
+                order: chosen != reading
+                for order, reading in self._readings.items()
+                if order != "dmy" and reading.count() == chosen.count()
+            }
         return orders[0]
 
     def _bears(self, order: str) -> bool:
