@@ -226,3 +226,12 @@ def test_a_matrix_that_is_a_table_is_scaled_by_column(fit, tmp_path, units, opti
     np.savez(path := tmp_path / "t.npz", X=(matrix := X * 10.0**units), y=Y)
     found = pt.load(fit(path, *options)[1])[0].transform(matrix)
     assert_allclose(found[:, :19], StandardScaler().fit_transform(X)[:, :19], atol=1e-12)
+
+
+def test_a_series_of_vectors_is_a_matrix():
+    X = np.random.default_rng(0).normal(size=(30, 4))
+    vectors = pl.Series("embedding", X)
+    named, bare = pt.TableEncoder().fit(vectors.to_frame()), pt.TableEncoder().fit(X)
+    for series in (vectors, vectors.arr.to_list(), vectors.to_pandas()):
+        assert_allclose(named.transform(series), named.transform(vectors.to_frame()))
+        assert_allclose(pt.TableEncoder().fit_transform(series), bare.transform(X))

@@ -79,6 +79,9 @@ def from_array(data: Any) -> pl.DataFrame:
     if isinstance(data, Mapping):
         raise InputError("Expected rows, got one dict. Pass a list of them: [record].")
     array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+    if array.ndim == 1 and array.dtype == object:
+        with suppress(ValueError):  # a series of vectors is a matrix, as a list of them is
+            array = np.stack(array.tolist())
     if array.ndim != 2:
         raise InputError(
             f"Expected a data frame or a 2-D array, got {array.ndim} dimensions. "
