@@ -92,3 +92,21 @@ def test_mistakes(fit, polytomy, iris, iris_model, tmp_path):
     assert "also an input" in fit("--holdout", 0.2, "--report", iris).error
     assert "Only fit knows" in polytomy("evaluate", iris_model(), iris, "--holdout", 0.2).error
     assert "also an input" in polytomy("evaluate", iris_model(), iris, "--report", iris).error
+
+
+def test_a_share_of_groups_needs_no_folds(fit, iris, tmp_path):
+    pl.read_csv(iris).with_columns(site=pl.int_range(150) % 10).write_csv(
+        data := tmp_path / "d.csv"
+    )
+    assert "Held out 45 rows" in fit("--groups", "site", "--holdout", 0.3, data=data).err
+    assert "--groups needs" in fit("--groups", "site", data=data).error
+
+
+def test_compare_keeps_back_the_rows_that_fit_does(polytomy, fit, iris, tmp_path):
+    options = ("--holdout", 0.4, "--random-state", 7)
+    assert fit(*options).status == 0
+    given = ("--target", "species", "--C", 1, "--strategies", "softmax", "--kernels", "linear")
+    best = tmp_path / "best"
+    assert polytomy("compare", iris, *given, "--no-boosting", *options, "-o", best).status == 0
+    ours, theirs = (pt.load(path)[-1].coef_ for path in (tmp_path / "model", best))
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)

@@ -79,3 +79,23 @@ def test_the_error_names_the_remedy(
     files = {"DATA": iris, "MODEL": iris_model()}
     assert remedy in polytomy(*(files.get(word, word) for word in line.split())).error
     assert not list(tmp_path.iterdir())
+
+
+def test_a_question_as_a_column_name(polytomy, iris, tmp_path):
+    question = "Thinking of the flower that you saw last, " * 6 + "how long was its petal?"
+    rows = pl.read_csv(iris).rename({"petal_length": question})
+    rows.write_csv(data := tmp_path / "survey.csv")
+    fit = ("fit", data, "--C", 1, "-o", tmp_path / "m", "--target")
+    assert f"Did you mean {question!r}?" in polytomy(*fit, "flower").error
+    for text in (polytomy(*fit, "species").out, polytomy("inspect", tmp_path / "m").out):
+        assert "Thinking of the flower" in text
+        assert max(len(line) for line in text.splitlines() if "Saved" not in line) <= 100
+    assert polytomy("inspect", tmp_path / "m", "--json").figures["columns"][2]["column"] == question
+
+
+def test_strategies_in_the_letter_case_of_the_manual(polytomy, iris, iris_model):
+    assert (
+        polytomy("inspect", iris_model("--strategy", "OvO"), "--json").figures["strategy"] == "ovo"
+    )
+    options = ("--target", "species", "--C", 1, "--no-boosting", "--json", "--strategies", "OvR")
+    assert "ovr" in polytomy("compare", iris, *options).figures["candidates"]

@@ -96,7 +96,7 @@ def test_the_commands(survey, tmp_path, monkeypatch, capsys):
     assert found.row(0)[1:] == (None,) * 4
     assert_allclose(found[1:, 2:], expected[1:], 1e-7)
     assert found["prediction"][1:].to_list() == ["abc"[k] for k in expected[1:].argmax(axis=1)]
-    for command in (["predict", "m", "s.csv", "--top", "1"], ["evaluate", "m", "s.csv"]):
+    for command in (["predict", "m", "s.csv", "--explain", "1"], ["drift", "m", "s.csv"]):
         assert run(command) == 1
         assert "mlogit or ologit" in capsys.readouterr().err
     assert run(["mlogit", "s.csv", "y ~ x", "--save", "s.csv"]) == 1

@@ -212,3 +212,21 @@ def test_mlogit_keeps_the_order_that_a_parquet_file_declares(tmp_path):
     frame["size"] = pd.Categorical(RNG.choice(["S", "M", "L"], 60), ["S", "M", "L"], ordered=True)
     frame.to_parquet(path := tmp_path / "data.parquet")
     assert str(pt.mlogit("kind ~ size", path)) == str(pt.mlogit("kind ~ size", frame))
+
+
+def test_whatever_reads_a_whole_file_reads_a_folder(polytomy, write, tmp_path):
+    rows = pl.DataFrame({"x": [(7 * n) % 11 + n % 3 for n in range(60)], "y": [0, 1, 2] * 20})
+    for at, part in enumerate(rows.iter_slices(25)):
+        write(f"parts/{at}.csv", part.write_csv())
+    folder, file = tmp_path / "parts", write("whole.csv", rows.write_csv())
+    assert pt.read_table(folder).equals(rows)
+    for command, *options in (
+        ("fit", "--target", "y", "--strategy", "ordinal", "--C", 1, "-o", tmp_path / "m"),
+        ("plan", "--target", "y"),
+        ("mlogit", "y ~ x"),
+    ):
+        parts, whole = (polytomy(command, data, *options, "--json") for data in (folder, file))
+        assert parts.figures == whole.figures
+    options = ("--target", "y", "--C", 1, "--strategies", "softmax", "--no-boosting", "--json")
+    parts, whole = (polytomy("compare", data, *options).figures for data in (folder, file))
+    assert parts["candidates"]["softmax"]["scores"] == whole["candidates"]["softmax"]["scores"]

@@ -1,6 +1,5 @@
 """What ``polytomy mlogit`` and ``polytomy ologit`` share: options, tables and files."""
 
-import csv
 import io
 import json
 import sys
@@ -12,7 +11,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from polytomy.cli.options.common import Reading, check_output, column_names, option
+from polytomy.cli.options.common import (
+    MODEL,
+    Reading,
+    check_output,
+    check_plot,
+    column_names,
+    listed,
+    option,
+)
 from polytomy.cli.options.paper import Tables
 from polytomy.cli.output.console import print_json, print_notices, waiting
 from polytomy.errors import InputError
@@ -23,8 +30,8 @@ if TYPE_CHECKING:
     from polytomy.inference.results.base import FitResult
     from polytomy.io.table import Table
 
-MODEL, _SURVEY, TABLES, _FILES = "Model", "Survey design", "More tables", "Files"
-_EXPORTS, _PICTURES = (".csv", ".json", ".md", ".tex", ".html", ".xlsx"), (".png", ".svg", ".pdf")
+_SURVEY, TABLES, _FILES = "Survey design", "More tables", "Files"
+_EXPORTS = (".csv", ".json", ".md", ".tex", ".html", ".xlsx")
 _NOT_DRAWN = ("test", "table", "lr_test", "goodness_of_fit", "diagnostics")
 
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ a + C(b)".')]
@@ -164,29 +171,22 @@ class Files:
     ] = None
 
 
-def listed(text: str) -> list[str]:
-    """Values between commas. One that holds a comma goes in double quotes."""
-    return next(csv.reader([text], skipinitialspace=True), [])
-
-
 def report(
     analyse: "Callable[[Table], Tables]", data: str, reading: Reading, files: Files, as_json: bool
 ) -> None:
     """Read ``data``, and show and write the tables that ``analyse`` makes of it."""
-    from polytomy.io.reading import read
+    from polytomy.io.folders import read_whole
 
     output, plot = files.output, files.plot
-    for path, endings in ((output, _EXPORTS), (plot, _PICTURES)):
-        if path is not None and path.suffix.lower() not in endings:
-            raise InputError(f"The name of {path} must end in one of {', '.join(endings)}.")
-        if path is not None:
-            check_output(path, data, reading.labels)
-    if files.save is not None:
-        check_output(files.save, data, reading.labels)
+    if output is not None and output.suffix.lower() not in _EXPORTS:
+        raise InputError(f"The name of {output} must end in one of {', '.join(_EXPORTS)}.")
+    check_plot(plot, data, reading.labels)
+    for path in filter(None, (output, files.save)):
+        check_output(path, data, reading.labels)
     shown: set[str] = set()
     try:
         with warnings.catch_warnings(record=True) as caught, waiting("Fitting"):
-            tables = analyse(read(data, reading.options()))
+            tables = analyse(read_whole(data, reading.options()))
         # A terminal shows the result's notes under its table; a pipe would hide them.
         if sys.stdout.isatty() and not as_json:
             shown = set(map(printable, next(iter(tables.values())).notes))

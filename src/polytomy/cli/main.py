@@ -32,6 +32,8 @@ COMMANDS = (
     "compile",
 )
 
+_HELP = ["-h", "--help"]
+_FIRST_STEP = "To begin: polytomy compare TABLE.csv --target COLUMN -o best.model"
 _FAILED, _INTERNAL_ERROR, _INTERRUPTED, _BROKEN_PIPE = 1, 70, 130, 141
 
 
@@ -69,7 +71,7 @@ def run(arguments: Sequence[str]) -> int:
 
 def _dispatch(arguments: list[str]) -> None:
     app = typer.Typer(
-        add_completion=False, context_settings={"help_option_names": ["-h", "--help"]}
+        add_completion=False, context_settings={"help_option_names": _HELP}, epilog=_FIRST_STEP
     )
     app.callback()(_polytomy)
     for name in [arguments[0]] if arguments[0] in COMMANDS else COMMANDS:
@@ -77,7 +79,7 @@ def _dispatch(arguments: list[str]) -> None:
         app.command(name)(_interruptible(with_option_groups(command)))
     program: Any = typer.main.get_command(app)
     for command in (program, *program.commands.values()):
-        for parameter in command.params:
+        for parameter in command.get_params(typer.Context(command, help_option_names=_HELP)):
             if getattr(parameter, "is_flag", False):
                 parameter.metavar = ""  # not "<bool>", which reads as if it took a value
     with program.make_context("polytomy", arguments) as context:
@@ -97,7 +99,10 @@ def _explain(error: BaseException) -> tuple[str, int]:
     if isinstance(error, typer.TyperException):
         message = error.format_message().replace("Value error, ", "")
         if "unexpected extra argument" in message:
-            message += ". Join several names with commas, and quote a name that has spaces."
+            message += (
+                ". A column is named after its option, as in --target COLUMN. Join several names "
+                "with commas, and quote a name that has spaces."
+            )
         return f"{message} (--help lists the options.)", error.exit_code
     if isinstance(error, InputError | MissingExtraError):
         return str(error), _FAILED

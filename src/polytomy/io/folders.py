@@ -1,4 +1,4 @@
-"""Read a folder of files as one table, in batches."""
+"""Read a folder of files as one table, whole or in batches."""
 
 import os
 import re
@@ -13,7 +13,8 @@ import polars as pl
 from polytomy.errors import InputError, option
 from polytomy.io.names import listing
 from polytomy.io.options import ReadOptions
-from polytomy.io.reading import read_batches
+from polytomy.io.reading import joined, read, read_batches
+from polytomy.io.source import Location, name_of
 from polytomy.io.table import Table
 from polytomy.progress import Progress, no_progress, part_of
 
@@ -27,8 +28,19 @@ _LOGGED = {"_delta_log": "a Delta", ".hoodie": "a Hudi"}
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 
-def is_folder(location: str) -> bool:
-    return location != "-" and os.path.isdir(os.path.expanduser(location))
+def is_folder(location: Location) -> bool:
+    is_path = isinstance(location, str | os.PathLike) and location != "-"
+    return is_path and os.path.isdir(os.path.expanduser(name_of(location)))
+
+
+def read_whole(location: Location, options: ReadOptions | None = None, **arguments: Any) -> Table:
+    """As ``read``, for a file or a folder. A folder's rows are numbered through all its files."""
+    if not is_folder(location):
+        return read(location, options, **arguments)
+    name = name_of(location)
+    table = joined(list(read_folder(name, options, **arguments)))
+    notices = tuple(dict.fromkeys(table.notices))
+    return replace(table, name=name, notices=notices, lines=None, unit="row")
 
 
 def read_folder(

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from polytomy.errors import InputError
 
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff\xad]")
-_LONGEST_QUOTE = 60
+_LONGEST_SHOWN = 60
 
 
 def fold(name: str) -> str:
@@ -27,10 +27,14 @@ def tidy(name: str) -> str:
     return plain + "_" * (plain == "*" or (plain.startswith("^") and plain.endswith("$")))
 
 
+def shortened(text: str) -> str:
+    """``text`` cut to fit a table: a survey's column is named by its whole question."""
+    return text if len(text) <= _LONGEST_SHOWN else text[: _LONGEST_SHOWN - 1] + "…"
+
+
 def quote(value: object) -> str:
     """A user's text for a message: shortened, in quotes, with control characters escaped."""
-    text = str(value)
-    return repr(text if len(text) <= _LONGEST_QUOTE else text[: _LONGEST_QUOTE - 1] + "…")
+    return repr(shortened(str(value)))
 
 
 def listing(values: Sequence[object], most: int = 8) -> str:
@@ -81,10 +85,15 @@ def _absence(absent: list[str], spare: list[str], columns: Sequence[str]) -> str
     by_fold = {fold(column)[:200]: column for column in spare}
     hints = []
     for name in absent[:3]:
-        near = difflib.get_close_matches(fold(name)[:200], by_fold, n=2, cutoff=0.6)
+        part = fold(name.removesuffix("…"))[:200]
+        near = difflib.get_close_matches(part, by_fold, n=2, cutoff=0.6)
+        near = near or [whole for whole in by_fold if len(part) > 3 and part in whole][:3]
         if near:
             wanted = f" for {quote(name)}" if len(absent) > 1 else ""
-            hints.append(f"Did you mean {' or '.join(quote(by_fold[n]) for n in near)}{wanted}?")
+            # In full, as the user must type them.
+            hints.append(
+                f"Did you mean {' or '.join(repr(by_fold[n][:500]) for n in near)}{wanted}?"
+            )
     hint = " ".join(hints) or f"The columns are {listing(columns, 20)}."
     subject = "is no column" if len(absent) == 1 else "are no columns"
     return f"There {subject} {listing(absent)}. {hint}"

@@ -170,7 +170,8 @@ def joined(tables: list[Table]) -> Table:
     if len(tables) == 1:
         return tables[0]
     notices = tuple(notice for table in tables for notice in table.notices)
-    lines = np.concatenate([table.lines for table in tables if table.lines is not None])
+    known = [table.lines for table in tables if table.lines is not None]
+    lines = np.concatenate(known) if len(known) == len(tables) else None
     names = dict.fromkeys(name for table in reversed(tables) for name in table.columns)
     columns = [_joined_column(name, tables) for name in names]
     return replace(tables[0], frame=pl.DataFrame(columns), notices=notices, lines=lines)

@@ -2,13 +2,19 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from os import PathLike
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from polytomy.arrays import Floats, Labels, to_numpy
 from polytomy.errors import InputError
+from polytomy.io.cells import as_text, first_row
 from polytomy.io.names import listing, quote
+from polytomy.io.options import ReadOptions
+from polytomy.io.reading import read
+from polytomy.preprocessing.numerals import read_numbers
+from polytomy.preprocessing.spellings import without_missing
 from polytomy.preprocessing.target import class_indices
 
 LabelledCosts: TypeAlias = dict[Any, dict[Any, Any]]
@@ -46,6 +52,29 @@ def labelled_costs(costs: Any) -> LabelledCosts | None:
     if hasattr(costs, "iloc") and not (labels_first and list(costs.index) == [*range(len(rows))]):
         return from_rows(list(costs.index), names, rows)
     return from_rows([row[0] for row in rows], names[1:], [row[1:] for row in rows])
+
+
+def read_costs(path: PathLike[str]) -> tuple[LabelledCosts, tuple[str, ...]]:
+    """The costs in a file of any format, with its labels as they are written; and notices."""
+    try:
+        table = read(path)
+    except InputError:  # classes that are numbers make a header that looks like data
+        table = read(path, ReadOptions(header=1))
+    labels, predicted = table.frame.to_series(), table.columns[1:]
+    if labels.has_nulls():
+        blank = table.place(first_row(labels.is_null()))
+        raise InputError(f"{table.name}: the first column names no class on {blank}. {LAYOUT}")
+    columns = read_numbers(table, predicted)
+    for costs in columns:
+        cells = without_missing(as_text(table.frame[costs.name]), None)
+        if (unread := costs.is_null() & cells.is_not_null()).any():
+            row = first_row(unread)
+            raise InputError(
+                f"{table.name}: the cost {quote(cells[row])} in column {quote(costs.name)} on "
+                f"{table.place(row)} is not a finite number. {LAYOUT}"
+            )
+    rows = [[costs[row] for costs in columns] for row in range(table.n_rows)]
+    return from_rows(as_text(labels).to_list(), predicted, rows), table.notices
 
 
 def from_rows(

@@ -234,6 +234,15 @@ def common_mark(columns: Mapping[str, Numerals], stored: Mapping[str, Spelling])
     return marks.pop() if len(marks) == 1 and news else None
 
 
+def read_numbers(table: Table, names: Sequence[str], *, truth: bool = False) -> list[pl.Series]:
+    """These columns as floats, with null where a cell is no finite number."""
+    missing = table.options.missing
+    columns = {name: Numerals(table.frame[name], missing, truth=truth) for name in names}
+    mark = common_mark(columns, {}) if len(columns) > 1 else None
+    spellings = {name: cells.spelling(table, mark, None) for name, cells in columns.items()}
+    return [columns[name].values(s.decimal, s.unit).alias(name) for name, s in spellings.items()]
+
+
 def _both_readings(cells: pl.Series, truth: bool) -> pl.DataFrame:
     distinct = cells.drop_nulls().unique().alias("cell").to_frame()
     plain = pl.col("cell").str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])

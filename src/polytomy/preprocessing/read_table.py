@@ -7,9 +7,9 @@ from os import PathLike
 import polars as pl
 
 from polytomy.errors import DataWarning
+from polytomy.io.folders import read_whole
 from polytomy.io.names import as_names
 from polytomy.io.options import ReadOptions
-from polytomy.io.reading import read
 from polytomy.io.source import Location
 from polytomy.io.table import Caution
 from polytomy.preprocessing.forks import check_polars_answers
@@ -37,7 +37,8 @@ def read_table(
     Parameters
     ----------
     source : path or binary file
-        A table in one of the formats below, gzipped or not. ``"-"`` is standard input.
+        A table in one of the formats below, gzipped or not; or a folder of such files with the
+        same columns. ``"-"`` is standard input.
     categorical : list of str
         Columns to keep as text even if they look like numbers or dates.
     format : str, optional
@@ -94,8 +95,8 @@ def read_table(
     )
     names = as_names(categorical)
     check_polars_answers()
-    table = read(source, options, as_written=names)
-    frame, slips = typed(table, names)
-    for notice in [*(notice for notice in table.notices if isinstance(notice, Caution)), *slips]:
+    table = read_whole(source, options, as_written=names)
+    frame, found = typed(table, names)
+    for notice in [*(notice for notice in table.notices if isinstance(notice, Caution)), *found]:
         warnings.warn(str(notice), DataWarning, stacklevel=2)
     return frame

@@ -12,7 +12,7 @@ from polytomy.io import limits
 from polytomy.io.cells import as_text, first_row, nulled
 from polytomy.io.names import counted, find_column, listing, quote
 from polytomy.io.table import Table
-from polytomy.preprocessing.numerals import Numerals
+from polytomy.preprocessing.numerals import read_numbers
 from polytomy.preprocessing.spellings import Matcher, composed, look_alikes, missing_levels
 
 _PLAIN_INTEGER = r"^(0|-?[1-9][0-9]{0,17})$"
@@ -162,9 +162,7 @@ def _check_classes(labels: pl.Series, distinct: pl.Series) -> list[str]:
 
 
 def _weights(table: Table, column: pl.Series) -> Floats:
-    numerals = Numerals(column, table.options.missing)
-    spelling = numerals.spelling(table, None, None)
-    values = numerals.values(spelling.decimal, spelling.unit)
+    (values,) = read_numbers(table, [column.name])
     if (wrong := (values < 0).fill_null(True)).any():
         row = first_row(wrong)
         cell = "blank" if column[row] is None else quote(column[row])

@@ -9,6 +9,7 @@ from polytomy.arrays import Array, Bools, Features, Floats, Ints, to_numpy
 from polytomy.cli.applying.scoring import Decision, Scorer
 from polytomy.cli.options.common import column_names
 from polytomy.errors import InputError
+from polytomy.io.cells import nulled
 from polytomy.io.names import quote
 from polytomy.io.table import Table
 from polytomy.models.decision import DecisionModel, decision_rule
@@ -45,7 +46,10 @@ class Answers:
         names = column_names(self._keep, table.columns)
         kept = [table.frame[name] for name in names]
         for rows, X in self._scorer.blocks(table, aside=names):
-            columns = self._columns(X, self._scorer.decide(X, table, rows))
+            decision = self._scorer.decide(X, table, rows)
+            columns = self._columns(X, decision)
+            if (unscored := np.isnan(decision.values[:, 0])).any():
+                columns = {name: nulled(c, pl.Series(unscored)) for name, c in columns.items()}
             if self._reasons or isinstance(self._scorer.model, DecisionModel):
                 columns |= self._unknown_text(X)
             for column in kept:

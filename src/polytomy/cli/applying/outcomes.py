@@ -32,6 +32,7 @@ class Outcomes:
         """Score the labelled rows of ``table``."""
         scorer, sums = self._scorer, self._sums
         self._check_target(table)
+        table = scorer.scorable(table)
         labelled = split_target(
             table, self._target, self._weight, training=False, classes=scorer.classes
         )

@@ -1,39 +1,69 @@
-"""What ``polytomy predict`` writes for a saved fit of ``mlogit`` or ``ologit``."""
+"""A saved fit of ``mlogit`` or ``ologit``, put to work as a classifier is."""
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
-from polytomy.cli.options.common import Reading, column_names
-from polytomy.cli.output.console import print_notices
+from polytomy.arrays import Features, Floats, Ints
+from polytomy.cli.applying.scoring import Scorer
+from polytomy.cli.output.console import notice
 from polytomy.errors import InputError
+from polytomy.explanation.result import Explanation
 from polytomy.inference.paper.saving import LoadedFit
-from polytomy.io.folders import read_folder
-from polytomy.io.names import quote
+from polytomy.io.names import counted
+from polytomy.io.table import Table
+from polytomy.models.base import Fitted
 from polytomy.models.saved_fit import SavedFit
+from polytomy.storage.saved import Recipe, SavedModel
 
 
-def predictions(
-    saved: SavedFit, data: str, reading: Reading, keep: Sequence[str] | None
-) -> Iterator[pl.DataFrame]:
-    """A row with a missing value has no prediction."""
-    fit, labels = LoadedFit(saved), pl.Series([*map(str, saved.class_order), None])
-    notices: dict[str, None] = {}
-    for table in read_folder(data, reading.options()):
+@dataclass(frozen=True)
+class _Identity:
+    """A model whose features are the probabilities."""
+
+    n_classes: int
+    n_features: int
+
+    def proba(self, X: Floats) -> Floats:
+        return X
+
+
+class FitScorer(Scorer):
+    """A row with a missing value has NaN for its probabilities, and no prediction."""
+
+    def __init__(self, saved: SavedFit, cutoff: float | None) -> None:
+        self._fit, self._n_unscored = LoadedFit(saved), 0
+        classes = np.array([str(label) for label in saved.class_order])
+        fitted = Fitted(classes, _Identity(len(classes), len(classes)))
+        outcome = self._fit._fit.formula.outcome
+        super().__init__(SavedModel(Recipe("", {}), fitted, target=outcome), cutoff, None)
+        self._spelled = (*saved.levels, *saved.ranges)
+
+    def blocks(self, table: Table, aside: Sequence[str] = ()) -> Iterator[tuple[slice, Features]]:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            proba = fit.predict_proba(table, labelled=True)
-        notices |= dict.fromkeys(str(warning.message) for warning in caught)
-        values = proba.to_numpy()
-        best = np.where(np.isnan(values).any(axis=1), values.shape[1], values.argmax(axis=1))
-        columns = {"prediction": labels.gather(best)}
-        columns |= {f"p_{column.name}": column.fill_nan(None) for column in proba}
-        kept = {name: table.frame[name] for name in column_names(keep, table.columns)}
-        if twice := kept.keys() & columns.keys():
-            raise InputError(
-                f"--keep {quote(min(twice))} has the name of a column of the output. "
-                "Rename it in the data."
-            )
-        yield pl.DataFrame(kept | columns)
-    print_notices(notices, "warning")
+            proba = self._proba(table)
+        for warning in caught:
+            self._log.note(str(warning.message))
+        yield slice(0, table.n_rows), proba
+
+    def scorable(self, table: Table) -> Table:
+        with warnings.catch_warnings(action="ignore"):  # `blocks` gives those of the rows that stay
+            unscored = np.isnan(self._proba(table)[:, 0])
+        self._n_unscored += int(unscored.sum())
+        return table.take(~unscored)
+
+    def warn(self) -> None:
+        super().warn()
+        if self._n_unscored:
+            rows = counted(self._n_unscored, "row")
+            notice(f"Left out {rows} with no prediction, as for a missing value.", "warning")
+
+    def explain(self, X: Features, predicted: Ints | None = None) -> Explanation:
+        raise InputError(
+            "A fit of mlogit or ologit has no reasons for a row. Those commands give --effects."
+        )
+
+    def _proba(self, table: Table) -> Floats:
+        return np.asarray(self._fit.predict_proba(table, labelled=True).to_numpy())

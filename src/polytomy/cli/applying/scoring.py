@@ -12,7 +12,7 @@ import numpy as np
 
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, is_sparse, to_numpy
 from polytomy.cli.options.common import TABLE_SUFFIXES, Reading, check_device, on_device
-from polytomy.cli.options.decisions import check_confidence, read_costs
+from polytomy.cli.options.decisions import check_confidence, costs_in
 from polytomy.cli.output.console import print_notices, working
 from polytomy.errors import InputError, option
 from polytomy.io import sparse_rows
@@ -28,7 +28,7 @@ from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch
 from polytomy.preprocessing.cost_table import cost_matrix
 from polytomy.preprocessing.matrix_column import MatrixColumn
-from polytomy.preprocessing.numerals import Numerals, common_mark
+from polytomy.preprocessing.numerals import read_numbers
 from polytomy.preprocessing.reference import warn_of_gross_shift
 from polytomy.storage.model_file import read_any, read_model
 from polytomy.storage.saved import SavedModel
@@ -61,6 +61,7 @@ class Scorer:
         self.model, self.classes = self.saved.fitted.model, self.saved.fitted.classes
         self.only_votes = only_votes(self.model)
         self._cutoff, self._device = cutoff, device
+        self._spelled = () if self.saved.encoding is None else self.saved.encoding.spelled
         self._log = CellWarnings()
         self._explainer: Explainer | None = None
         if cutoff is not None:
@@ -75,7 +76,7 @@ class Scorer:
             raise InputError("Costs and confidence need probabilities, and this model only votes.")
         rule = decision_rule(self.model)
         if costs is not None:
-            rule = replace(rule, costs=cost_matrix(read_costs(costs), self.classes))
+            rule = replace(rule, costs=cost_matrix(costs_in(costs), self.classes))
         if min_confidence is not None:
             rule = replace(rule, min_confidence=min_confidence)
         self.model = with_rule(self.model, rule)
@@ -117,8 +118,7 @@ class Scorer:
         options, encoding = reading.options(), self.saved.encoding
         if encoding is not None and encoding.missing:  # they hold for the target too
             options = replace(options, missing=(*encoding.missing, *(options.missing or ())))
-        if encoding is not None:
-            as_written = [*as_written, *encoding.spelled]
+        as_written = [*as_written, *self._spelled]
         fitted = self._layout_of_training(options)
         flags = " ".join(option(name, value) for name, value in fitted.items())
         can_reread = os.path.isfile(path := os.path.expanduser(data)) or os.path.isdir(path)
@@ -187,6 +187,10 @@ class Scorer:
             place = lambda found: table.place(rows.start + int(found[1]))  # noqa: E731
             raise InputError(re.sub(r"\brow (\d+)", place, str(error), count=1)) from None
 
+    def scorable(self, table: Table) -> Table:
+        """The rows that get a prediction. A classifier has one for every row."""
+        return table
+
     def sets(self, X: Features) -> Bools | None:
         """Which classes are in each row's prediction set, if the model gives sets."""
         return to_numpy(self.model.sets(X)) if hasattr(self.model, "sets") else None
@@ -227,8 +231,15 @@ class Scorer:
         return X
 
 
-def open_any(path: Path) -> SavedModel | SavedFit:
-    return _opened(path, read_any)
+def open_scorer(path: Path, cutoff: float | None, device: str | None) -> Scorer:
+    """For a classifier, or for a saved fit of ``mlogit`` or ``ologit``."""
+    if not isinstance(saved := _opened(path, read_any), SavedFit):
+        return Scorer(saved, cutoff, device)
+    if device is not None:
+        raise InputError("A fit of mlogit or ologit runs on the CPU. Leave out --device.")
+    from polytomy.cli.applying.saved_fit import FitScorer
+
+    return FitScorer(saved, cutoff)
 
 
 def _opened(path: Path, read: Callable[[Path], _Root]) -> _Root:
@@ -241,12 +252,9 @@ def _opened(path: Path, read: Callable[[Path], _Root]) -> _Root:
 
 
 def _complete_numbers(table: Table, columns: list[str]) -> Floats:
-    numerals = {c: Numerals(table.frame[c], table.options.missing, truth=True) for c in columns}
-    mark = common_mark(numerals, {})
     X = np.empty((table.n_rows, len(columns)))
-    for index, cells in enumerate(numerals.values()):
-        spelling = cells.spelling(table, mark, None)
-        X[:, index] = cells.values(spelling.decimal, spelling.unit).to_numpy()
+    for index, values in enumerate(read_numbers(table, columns, truth=True)):
+        X[:, index] = values.to_numpy()
     if np.isnan(X).any():
         row, index = np.argwhere(np.isnan(X))[0]
         raise InputError(

@@ -20,20 +20,32 @@ from polytomy.cli.options.common import (
     possible_names,
     report_title,
 )
-from polytomy.cli.options.method import SCORING_HELP, Method, Scoring, class_weights
+from polytomy.cli.options.method import (
+    ClassWeight,
+    Folds,
+    Groups,
+    InversePenalty,
+    L1Ratio,
+    Method,
+    OneSE,
+    Scoring,
+    Seed,
+    Threads,
+    class_weights,
+)
 from polytomy.cli.options.order import class_order
-from polytomy.cli.output.console import notice, print_json, print_notices, working
+from polytomy.cli.output.console import notice, print_notices, print_result, working
 from polytomy.cli.training.table import Training, read_training, saved_model
 from polytomy.errors import InputError
 
 if TYPE_CHECKING:
     from polytomy.arrays import Labels
 
-_FITS, _FOLDS = "Candidates", "Cross-validation"
+_FITS = "Candidates"
 
 
 @dataclass(frozen=True)
-class Contest:
+class Candidates:
     """The options that `polytomy.compare` takes under the same names."""
 
     strategies: Annotated[
@@ -52,24 +64,15 @@ class Contest:
     boosting: Annotated[
         bool | None, option(_FITS, "Run gradient boosting as a baseline (unless it is slow).")
     ] = None
-    C: Annotated[
-        str, option(_FITS, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
-    ] = "cv"
-    l1_ratio: Annotated[float, option(_FITS, "From 0 (ridge) to 1 (lasso).", metavar="R")] = 0.0
-    class_weight: Annotated[
-        list[str] | None,
-        option(_FITS, "balanced, or CLASS=WEIGHT. Repeat for more classes.", metavar="WEIGHT"),
-    ] = None
-    n_jobs: Annotated[int | None, option(_FITS, "Threads (all cores).", metavar="N")] = None
-    cv: Annotated[int | None, option(_FOLDS, "Folds to judge on (5).", metavar="N")] = None
-    groups: Annotated[
-        str | None, option(_FOLDS, "Rows that share this value share a fold.", metavar="COLUMN")
-    ] = None
-    scoring: Annotated[Scoring | None, option(_FOLDS, SCORING_HELP, metavar="METRIC")] = None
-    one_se: Annotated[
-        bool, option(_FOLDS, "The smallest C within a standard error of the best.", "--one-se")
-    ] = False
-    random_state: Annotated[int, option(_FOLDS, "Shuffles the folds.", metavar="N")] = 0
+    C: InversePenalty = "cv"
+    l1_ratio: L1Ratio = None
+    class_weight: ClassWeight = None
+    n_jobs: Threads = None
+    cv: Folds = None
+    groups: Groups = None
+    scoring: Scoring = None
+    one_se: OneSE = False
+    random_state: Seed = None
 
     def __post_init__(self) -> None:
         """Refuse what ``fit`` would refuse, before any file is read."""
@@ -80,11 +83,14 @@ class Contest:
 
     def options(self, y: "Labels") -> dict[str, Any]:
         """The classifiers' arguments."""
-        same = ("l1_ratio", "one_se", "random_state", "n_jobs")
-        return {name: getattr(self, name) for name in same} | {
+        return {
             "C": Method(C=self.C).inverse_penalty,
-            "scoring": self.scoring or "log_loss",
+            "l1_ratio": self.l1_ratio or 0.0,
             "class_weight": class_weights(self.class_weight, y),
+            "scoring": self.scoring or "log_loss",
+            "one_se": self.one_se,
+            "random_state": self.random_state or 0,
+            "n_jobs": self.n_jobs,
         }
 
 
@@ -104,7 +110,7 @@ def compare(
         typer.Option("--output", "-o", metavar="MODEL", help="Save the best, fitted on all DATA."),
     ] = None,
     as_json: Json = False,
-    contest: Contest,
+    candidates: Candidates,
     columns: Columns,
     reading: Reading,
 ) -> None:
@@ -113,9 +119,11 @@ def compare(
 
     _check_files(data, test, report, output, predictions)
     form = writers.output_format(predictions, None)
-    if test is not None and contest.cv is not None:
+    if test is not None and candidates.cv is not None:
         raise InputError("--test takes the place of the folds. Give either it or --cv.")
-    training = read_training(data, target, reading, columns, contest.groups)
+    training = read_training(
+        data, target, reading, columns, candidates.groups, seed=candidates.random_state or 0
+    )
 
     from polytomy.cli.training.counts import as_cases
     from polytomy.comparison.compare import Entries, compare_dataset
@@ -128,15 +136,15 @@ def compare(
     if test is not None:
         dataset = with_test_set(dataset, _read_test(test, training, reading, columns))
     strategies, kernels = (
-        [name for name in possible_names(given) if "," not in name] or None
-        for given in (contest.strategies, contest.kernels)
+        [name.lower() for name in possible_names(given) if "," not in name] or None
+        for given in (candidates.strategies, candidates.kernels)
     )
-    options = contest.options(training.y)
-    if contest.order:
-        options["order"] = class_order(contest.order, None, dataset.labels)
+    options = candidates.options(training.y)
+    if candidates.order:
+        options["order"] = class_order(candidates.order, None, dataset.labels)
     with working("Comparing") as progress:
-        entries = Entries(strategies, kernels, boosting=contest.boosting)
-        result = compare_dataset(dataset, entries, contest.cv or 5, options, progress)
+        entries = Entries(strategies, kernels, boosting=candidates.boosting)
+        result = compare_dataset(dataset, entries, candidates.cv or 5, options, progress)
     # The files come first: a reader that closes the pipe early must not cost the user them.
     try:
         if report is not None:
@@ -149,10 +157,7 @@ def compare(
                 encoder, classifier = result.refit()
             write_model(saved_model(classifier, encoder.encoding_, training), output)
     finally:
-        if as_json:
-            print_json(result.to_dict())
-        else:
-            print(result, flush=True)
+        print_result(result, as_json)
     if report is not None:
         notice(f"The report is in {report}.")
     if output is not None:
@@ -177,13 +182,13 @@ def _read_test(
     test: str, training: Training, reading: Reading, columns: Columns
 ) -> tuple[Any, ...]:
     """The test file, read with the types of the training file. It need not have weights."""
+    from polytomy.io.folders import read_whole
     from polytomy.io.names import fold
-    from polytomy.io.reading import read
     from polytomy.preprocessing.target import split_target
 
     if reading.labels is not None:
         raise InputError("--labels is for DATA alone. For --test, save both as npz, with X and y.")
-    table = read(test, reading.options())
+    table = read_whole(test, reading.options())
     weighted = columns.weight and fold(columns.weight) in map(fold, table.columns)
     weight = columns.weight if weighted else None
     labelled = split_target(table, training.target, weight, training=False)

@@ -1,11 +1,9 @@
 """``polytomy drift``."""
 
-import sys
-
 import typer
 
 from polytomy.cli.options.common import Data, Json, ModelFile, Reading
-from polytomy.cli.output.console import print_json
+from polytomy.cli.output.console import print_result
 
 _MOVED = 3
 
@@ -21,10 +19,6 @@ def drift(model: ModelFile, data: Data, reading: Reading, as_json: Json = False)
         found = measure_drift(
             scorer.saved.fitted, encoding, map(scorer.saved.with_its_names, tables)
         )
-    if as_json:
-        print_json(found.to_dict())
-    else:
-        print(found)
-    sys.stdout.flush()
+    print_result(found, as_json)
     if found.moved:
         raise typer.Exit(_MOVED)

@@ -17,7 +17,7 @@ from polytomy.cli.options.common import (
     report_title,
 )
 from polytomy.cli.options.decisions import Costs, MinConfidence
-from polytomy.cli.output.console import print_json, print_notices
+from polytomy.cli.output.console import print_notices, print_result
 
 
 def evaluate(
@@ -41,11 +41,11 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled rows: accuracy, F1, AUC, log loss, recall, confusion."""
     from polytomy.cli.applying.outcomes import Outcomes, write_report
-    from polytomy.cli.applying.scoring import Scorer
+    from polytomy.cli.applying.scoring import open_scorer
     from polytomy.cli.options.holdout import Holdout, SplitWatch
 
     check_report(report, None, model, data, reading.labels, costs)
-    scorer = Scorer(model, cutoff, device)
+    scorer = open_scorer(model, cutoff, device)
     scorer.decide_by(costs, min_confidence)
     target = target or scorer.saved.target
     outcomes = Outcomes(scorer, target, weight, for_page=report is not None)
@@ -60,7 +60,4 @@ def evaluate(
         if report is not None:
             write_report(result, report, report_title(target, data))
     finally:
-        if as_json:
-            print_json(result.to_dict())
-        else:
-            print(result)
+        print_result(result, as_json)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from polytomy.cli.options.common import Data, Json, ModelFile, Reading, check_output
+from polytomy.cli.options.common import Data, Json, ModelFile, Reading, check_plot
 from polytomy.cli.output.console import print_json
 from polytomy.errors import InputError
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
     from polytomy.explanation.importance import Importance
     from polytomy.explanation.row import RowReasons
     from polytomy.io.table import Table
-
-_PICTURES = (".png", ".svg", ".pdf")
 
 
 def explain(
@@ -40,10 +38,7 @@ def explain(
     from polytomy.cli.applying.scoring import Scorer
     from polytomy.storage.atomic import atomic_write
 
-    if plot is not None:
-        check_output(plot, model, data, reading.labels)
-        if plot.suffix.lower() not in _PICTURES:
-            raise InputError(f"--plot writes {', '.join(_PICTURES)}. Use {plot.stem}.png.")
+    check_plot(plot, model, data, reading.labels)
     scorer = Scorer(model, None, None)
     with scorer.reading(data, reading, [], show=True) as tables:
         found = _importance(scorer, tables) if row is None else _reasons(scorer, tables, row)

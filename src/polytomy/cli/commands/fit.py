@@ -18,7 +18,7 @@ from polytomy.cli.options.common import (
     on_device,
     report_title,
 )
-from polytomy.cli.options.large import Large, scratch_folder
+from polytomy.cli.options.large import Large, needs_memory, scratch_folder
 from polytomy.cli.options.method import Method
 from polytomy.cli.output.console import notice, print_json, waiting
 from polytomy.cli.training.table import learn_columns, read_training, saved_model
@@ -36,24 +36,24 @@ _PERFECT_LOG_LOSS = 1e-3
 
 def fit(
     data: Data,
+    *,
+    target: Target = None,
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="MODEL", help="Where to save the model.")
     ],
-    method: Method,
-    columns: Columns,
-    reading: Reading,
-    large: Large,
-    target: Target = None,
     report: Annotated[
         Path | None, typer.Option(metavar="FILE.html", help="Write a page on the held-out rows.")
     ] = None,
     as_json: Json = False,
+    method: Method,
+    columns: Columns,
+    reading: Reading,
+    large: Large,
 ) -> None:
     """Fit a classifier to a table, and save it. With --holdout, measure it too."""
     from polytomy.cli.applying.outcomes import write_report
     from polytomy.cli.output.description import describe
     from polytomy.cli.training.held_out import HeldOutRows
-    from polytomy.io.folders import is_folder
     from polytomy.rows.spool import scratch
     from polytomy.storage.model_file import write_model
 
@@ -61,7 +61,9 @@ def fit(
     check_report(report, output, data, reading.labels, method.costs)
     if report is not None and columns.holdout is None:
         raise InputError("--report needs rows to judge on. Add --holdout 0.2, or a column.")
-    in_blocks = large.given or is_folder(data)
+    if method.groups is not None and not (method.uses_folds or columns.holdout):
+        raise InputError("--groups needs --C cv, --platt, --calibrate, --coverage or --holdout.")
+    in_blocks = _in_blocks(data, method, large)
     with scratch(scratch_folder(output)) as spool:
         held = HeldOutRows(columns, target, method, spool if in_blocks else None)
         if in_blocks:
@@ -74,7 +76,7 @@ def fit(
         write_model(saved, output)
         result = held.evaluate(saved, for_page=report is not None)
     figures = rows | describe(saved)
-    _doubt_perfection(figures["path"])
+    _note_perfect_score(figures["path"])
     try:
         if report is not None:
             if result is None:
@@ -85,6 +87,20 @@ def fit(
             print_json(figures | {"holdout": None if result is None else result.to_dict()})
         else:
             _print_text(figures, output, result)
+
+
+def _in_blocks(data: str, method: Method, large: Large) -> bool:
+    from polytomy.io.folders import is_folder
+
+    flag = needs_memory(method)
+    if flag and large.given:
+        raise InputError(
+            f"{flag} needs all rows in memory, so it cannot go with --memory, --workers or "
+            "--scheduler. Leave out one or the other."
+        )
+    if flag and is_folder(data):
+        notice(f"{flag} needs all rows in memory, so the folder is read whole.")
+    return not flag and (large.given or is_folder(data))
 
 
 def _print_text(figures: dict[str, Any], output: Path, result: "Evaluation | None") -> None:
@@ -99,7 +115,7 @@ def _print_text(figures: dict[str, Any], output: Path, result: "Evaluation | Non
     print(format_table(None, [("Rows", used), *overview(figures), ("Saved to", output)], "<"))
 
 
-def _doubt_perfection(path: dict[str, Any] | None) -> None:
+def _note_perfect_score(path: dict[str, Any] | None) -> None:
     """Several columns can give the target away together, where none does alone."""
     if path and path["metric"] == "log_loss" and (path["scores"] < _PERFECT_LOG_LOSS).any():
         notice(

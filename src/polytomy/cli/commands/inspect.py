@@ -12,6 +12,8 @@ from polytomy.report.text import format_table
 if TYPE_CHECKING:
     from polytomy.storage.saved import SavedModel
 
+_NAME_WIDTH = 72
+
 
 def inspect(
     model: ModelFile,
@@ -97,12 +99,21 @@ def _path_table(path: dict[str, Any], chosen: float) -> str:
     return format_table(("C", path["metric"], ""), rows, ">><")
 
 
+def _short_feature(name: str) -> str:
+    """A long name loses its middle, since the end says which level or part of the column it is."""
+    return (
+        name
+        if len(name) <= _NAME_WIDTH
+        else f"{name[: _NAME_WIDTH // 2]}…{name[-_NAME_WIDTH // 2 :]}"
+    )
+
+
 def _strongest_table(figures: dict[str, Any]) -> str:
     if "kernel" in figures:
         return "A kernel model has no weight for a feature. polytomy explain ranks its columns."
     rows = []
     for entry in figures["strongest_features"]:
-        cells = [(f["feature"], f"{f['weight']:+.3g}") for f in entry["features"]]
+        cells = [(_short_feature(f["feature"]), f"{f['weight']:+.3g}") for f in entry["features"]]
         cells = cells or [("(every weight is 0)", "")]
         rows += [("" if i else entry["class"], *cell) for i, cell in enumerate(cells)]
     if "order" in figures:

@@ -3,8 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions, report
-from polytomy.cli.options.common import Data, Json, Reading, option
+from polytomy.cli.analysis import TABLES, Files, Formula, Model, Questions, report
+from polytomy.cli.options.common import MODEL, Data, Json, Reading, option
 from polytomy.cli.options.paper import Paper, Tables
 
 if TYPE_CHECKING:

@@ -3,9 +3,8 @@
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from polytomy.cli import analysis
-from polytomy.cli.analysis import MODEL, TABLES, Files, Formula, Model, Questions
-from polytomy.cli.options.common import Data, Json, Reading, option
+from polytomy.cli.analysis import TABLES, Files, Formula, Model, Questions, report
+from polytomy.cli.options.common import MODEL, Data, Json, Reading, option
 from polytomy.cli.options.order import Order, named_classes
 from polytomy.cli.options.paper import Paper, Tables
 
@@ -55,4 +54,4 @@ def ologit(
             tables["test_parallel"] = result.test_parallel(method=test_parallel)
         return tables | questions.estimates(result, table)
 
-    analysis.report(partial(paper.tables, formula, fitted, analyse), data, reading, files, as_json)
+    report(partial(paper.tables, formula, fitted, analyse), data, reading, files, as_json)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from polytomy.cli.options.common import Columns, Json, Reading, Target
-from polytomy.cli.output.console import print_json
+from polytomy.cli.output.console import print_result
 from polytomy.errors import InputError
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def plan(
     exponent: Annotated[
         float, typer.Option(metavar="E", help="A binary fit on m rows costs m^E.")
     ] = 2.0,
-    json: Json = False,
+    as_json: Json = False,
     columns: Columns,
     reading: Reading,
 ) -> None:
@@ -52,11 +52,7 @@ def plan(
         sizes = _parse_sizes(class_sizes)
     else:
         raise InputError("Give either DATA and --target, or --class-sizes and --n-features.")
-    table = make_plan(sizes, n_features, exponent=exponent, density=density)
-    if json:
-        print_json(table.to_dict())
-    else:
-        print(table)
+    print_result(make_plan(sizes, n_features, exponent=exponent, density=density), as_json)
 
 
 def _shape_of(training: "Training") -> tuple[list[int], int, float | None]:

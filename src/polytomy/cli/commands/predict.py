@@ -16,7 +16,6 @@ from polytomy.cli.options.common import (
     possible_names,
 )
 from polytomy.cli.options.decisions import Costs, MinConfidence
-from polytomy.errors import InputError
 
 
 def predict(
@@ -55,26 +54,14 @@ def predict(
 ) -> None:
     """Write each row's prediction, then the probability of each class."""
     from polytomy.cli.applying.answers import Answers
-    from polytomy.cli.applying.scoring import Scorer, open_any
+    from polytomy.cli.applying.scoring import open_scorer
     from polytomy.cli.output import writers
-    from polytomy.models.saved_fit import SavedFit
 
     output = None if str(output) == "-" else output
     if output is not None:
         check_output(output, model, data, reading.labels, costs)
     form = writers.output_format(output, output_format)
-    if isinstance(saved := open_any(model), SavedFit):
-        from polytomy.cli.applying.saved_fit import predictions
-
-        others = (top, explain, costs, min_confidence, cutoff, device)
-        if diagnose or any(given is not None for given in others):
-            raise InputError(
-                "A fit of mlogit or ologit gives predictions and probabilities only. Leave out "
-                "all options but --keep and those for reading and writing."
-            )
-        writers.write_rows(predictions(saved, data, reading, keep), output, form, exact=exact)
-        return
-    scorer = Scorer(saved, cutoff, device)
+    scorer = open_scorer(model, cutoff, device)
     scorer.decide_by(costs, min_confidence)
     answers = Answers(scorer, keep, top, diagnose, explain, labels_as_text=form in ("csv", "tsv"))
     # A bar would cut into rows that reach the terminal, directly or through a pipe.

@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import csv
 import os
 import sys
 from collections.abc import Sequence
@@ -14,22 +15,10 @@ from polytomy.io.options import FORMATS, Format, ReadOptions
 from polytomy.storage.atomic import check_writable
 
 TABLE_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".parquet",
-    ".xlsx",
-    ".jsonl",
-    ".npz",
-    ".gz",
-    ".npy",
-    ".arrow",
-    ".feather",
-    ".arff",
-    ".dta",
-    ".sav",
-    ".xls",
-    ".ods",
+    *(".csv", ".tsv", ".jsonl", ".gz", ".parquet", ".arrow", ".feather", ".npz", ".npy"),
+    *(".xlsx", ".xls", ".ods", ".arff", ".dta", ".sav"),
 )
+_PICTURES = (".png", ".svg", ".pdf")
 _NEVER_TABLES = (".model", ".html", ".htm")
 
 Data = Annotated[
@@ -62,15 +51,18 @@ Cutoff = Annotated[
     ),
 ]
 Device = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Compute with PyTorch there, such as on cuda.")
+    str | None, typer.Option(metavar="NAME", help="A PyTorch device to compute on, such as cuda.")
 ]
 
 
 def option(panel: str, help: str, *names: str, metavar: str | None = None) -> Any:
     """An option that ``--help`` lists under the heading ``panel``."""
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel=panel)
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel=panel, case_sensitive=False
+    )
 
 
+MODEL = "Model"
 _READING = "Reading (found from the file unless given)"
 
 
@@ -163,6 +155,11 @@ def possible_names(given: Sequence[str] | None) -> list[str]:
     return [part for part in dict.fromkeys(parts) if part]
 
 
+def listed(text: str) -> list[str]:
+    """Values between commas. One that holds a comma goes in double quotes."""
+    return next(csv.reader([text], skipinitialspace=True), [])
+
+
 def column_names(given: Sequence[str] | None, columns: Sequence[str]) -> tuple[str, ...]:
     """The file's spelling of each name in ``given``. A comma splits only what is not a name."""
     from polytomy.io.names import find_columns, fold
@@ -226,6 +223,15 @@ def check_report(report: Path | None, output: Path | None, *inputs: str | Path |
     check_suffix(report, "--report writes HTML", ".html", ".htm")
     if output is not None and report.resolve() == output.resolve():
         raise InputError("--report and --output name the same file. Give each its own.")
+
+
+def check_plot(plot: Path | None, *inputs: str | Path | None) -> None:
+    """As `check_output`, for the picture of ``--plot``."""
+    if plot is None:
+        return
+    check_output(plot, *inputs)
+    if plot.suffix.lower() not in _PICTURES:
+        raise InputError(f"The name for --plot must end in one of {', '.join(_PICTURES)}.")
 
 
 def report_title(target: str | None, data: str) -> str:

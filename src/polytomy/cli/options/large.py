@@ -10,7 +10,7 @@ from polytomy.cli.options.common import option
 from polytomy.cli.options.method import Method
 from polytomy.errors import InputError
 
-_PANEL = "Larger than memory (a folder as DATA is always fitted in blocks)"
+_PANEL = "Larger than memory (a folder as DATA is fitted in blocks too)"
 _SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*([KMGT])(i?)B?\s*", re.IGNORECASE)
 
 PROGRAM_BYTES = 400 * 10**6
@@ -70,16 +70,12 @@ def scratch_folder(output: Path) -> Path | None:
     return None if os.environ.get("TMPDIR") else output.parent
 
 
-def check_method(method: Method) -> None:
-    """Refuse, before any file is read, what only a fit in memory can do."""
-    for flag, given in (
-        ("--strategy ordinal", method.strategy == "ordinal"),
-        ("--platt", method.platt),
-        ("--groups", method.groups is not None),
-        ("--device", method.device is not None),
-    ):
-        if given:
-            raise InputError(
-                f"{flag} needs all rows in memory, so it cannot go with a folder, --memory, "
-                "--workers or --scheduler. Leave it out, or fit one file that fits in memory."
-            )
+def needs_memory(method: Method) -> str | None:
+    """An option that only a fit in memory can follow, if there is one."""
+    given = {
+        "--strategy ordinal": method.strategy == "ordinal",
+        "--platt": method.platt,
+        "--groups": method.groups is not None,
+        "--device": method.device is not None,
+    }
+    return next((flag for flag, is_given in given.items() if is_given), None)

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import polytomy
-from polytomy.cli.options.common import Device, option
-from polytomy.cli.options.decisions import Costs, MinConfidence, read_costs
+from polytomy.cli.options.common import MODEL, Device, option
+from polytomy.cli.options.decisions import Costs, MinConfidence, costs_in
 from polytomy.cli.options.order import Order, class_order
 from polytomy.errors import InputError
 
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from polytomy.arrays import Labels
     from polytomy.preprocessing.cost_table import LabelledCosts
 
-_MODEL, _FOLDS, _PAIRS = "Model", "Cross-validation", "One-vs-one"
-_DOUBT = "Calibration and prediction sets"
+_FOLDS, _PAIRS = "Cross-validation", "One-vs-one"
+_SETS = "Calibration and prediction sets"
 
 STRATEGIES = {
     "softmax": "SoftmaxClassifier",
@@ -26,8 +26,35 @@ STRATEGIES = {
     "ovo": "OvOClassifier",
     "ordinal": "OrdinalClassifier",
 }
-Scoring = Literal["log_loss", "brier", "accuracy", "balanced_accuracy"]
-SCORING_HELP = "What C is chosen by: log_loss (the default), brier, accuracy or balanced_accuracy."
+
+# The options that `compare` shares.
+InversePenalty = Annotated[
+    str, option(MODEL, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
+]
+L1Ratio = Annotated[
+    float | None, option(MODEL, "From 0 (ridge, the default) to 1 (lasso).", metavar="R")
+]
+ClassWeight = Annotated[
+    list[str] | None,
+    option(MODEL, "balanced, or CLASS=WEIGHT. Repeat for more classes.", metavar="WEIGHT"),
+]
+Threads = Annotated[int | None, option(MODEL, "Threads (all cores).", metavar="N")]
+Folds = Annotated[int | None, option(_FOLDS, "Folds (5).", metavar="N")]
+Groups = Annotated[
+    str | None, option(_FOLDS, "Rows that share this value share a fold.", metavar="COLUMN")
+]
+Scoring = Annotated[
+    Literal["log_loss", "brier", "accuracy", "balanced_accuracy"] | None,
+    option(
+        _FOLDS,
+        "What C is chosen by: log_loss (the default), brier, accuracy or balanced_accuracy.",
+        metavar="METRIC",
+    ),
+]
+OneSE = Annotated[
+    bool, option(_FOLDS, "The smallest C within a standard error of the best.", "--one-se")
+]
+Seed = Annotated[int | None, option(_FOLDS, "Shuffles the folds and --holdout (0).", metavar="N")]
 
 _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
     "l1_ratio": (lambda ratio: 0 <= ratio <= 1, "from 0 to 1"),
@@ -47,6 +74,10 @@ _RANGES: dict[str, tuple[Callable[[Any], bool], str]] = {
 }
 _NOT_ORDINAL = ("kernel", "gamma", "n_landmarks", "l1_ratio")
 _SET_OPTIONS = ("per_class", "set_method", "rank_penalty", "never_empty")
+_NOT_ARGUMENTS = (  # of the innermost classifier
+    *("strategy", "device", "groups", "calibrate", "coverage", "costs", "min_confidence"),
+    *_SET_OPTIONS,
+)
 
 
 @dataclass(frozen=True)
@@ -55,52 +86,43 @@ class Method:
 
     strategy: Annotated[
         Literal["softmax", "ovr", "ovo", "ordinal"],
-        option(_MODEL, "softmax, ovr, ovo, or ordinal for ordered classes.", metavar="NAME"),
+        option(
+            MODEL,
+            "softmax; ovr, one-vs-rest; ovo, one-vs-one; or ordinal, for ordered classes.",
+            metavar="NAME",
+        ),
     ] = "softmax"
     order: Order = None
-    C: Annotated[
-        str, option(_MODEL, "Inverse penalty; cv to choose it; inf for none.", "--C", metavar="C")
-    ] = "cv"
+    C: InversePenalty = "cv"
     kernel: Annotated[
         Literal["linear", "rbf"] | None,
-        option(_MODEL, "linear (the default), or rbf for curved boundaries.", metavar="NAME"),
+        option(MODEL, "linear (the default), or rbf for curved boundaries.", metavar="NAME"),
     ] = None
     gamma: Annotated[
         str | None,
-        option(_MODEL, "Of the rbf kernel: cv (the default), scale or a number.", metavar="G"),
+        option(MODEL, "Of the rbf kernel: cv (the default), scale or a number.", metavar="G"),
     ] = None
     n_landmarks: Annotated[
-        int | None, option(_MODEL, "Training rows that the kernel is expanded on.", metavar="N")
+        int | None, option(MODEL, "Training rows that the kernel is expanded on.", metavar="N")
     ] = None
-    l1_ratio: Annotated[
-        float | None, option(_MODEL, "From 0 (ridge, the default) to 1 (lasso).", metavar="R")
-    ] = None
+    l1_ratio: L1Ratio = None
     grouped: Annotated[
-        bool, option(_MODEL, "The lasso drops a feature for all classes at once.", "--grouped")
+        bool, option(MODEL, "The lasso drops a feature for all classes at once.", "--grouped")
     ] = False
-    class_weight: Annotated[
-        list[str] | None,
-        option(_MODEL, "balanced, or CLASS=WEIGHT. Repeat for more classes.", metavar="WEIGHT"),
-    ] = None
-    fit_intercept: Annotated[bool, option(_MODEL, "Whether to fit intercepts.")] = True
+    class_weight: ClassWeight = None
+    fit_intercept: Annotated[bool, option(MODEL, "Whether to fit intercepts.")] = True
     tol: Annotated[
-        float | None, option(_MODEL, "Relative gap to the optimum (1e-6).", metavar="GAP")
+        float | None, option(MODEL, "Relative gap to the optimum (1e-6).", metavar="GAP")
     ] = None
-    max_iter: Annotated[int | None, option(_MODEL, "Most iterations (500).", metavar="N")] = None
-    n_jobs: Annotated[int | None, option(_MODEL, "Threads (all cores).", metavar="N")] = None
+    max_iter: Annotated[int | None, option(MODEL, "Most iterations (500).", metavar="N")] = None
+    n_jobs: Threads = None
     device: Device = None
 
-    cv: Annotated[int | None, option(_FOLDS, "Folds (5).", metavar="N")] = None
-    groups: Annotated[
-        str | None, option(_FOLDS, "Rows that share this value share a fold.", metavar="COLUMN")
-    ] = None
-    scoring: Annotated[Scoring | None, option(_FOLDS, SCORING_HELP, metavar="METRIC")] = None
-    one_se: Annotated[
-        bool, option(_FOLDS, "The smallest C within a standard error of the best.", "--one-se")
-    ] = False
-    random_state: Annotated[int | None, option(_FOLDS, "Shuffles the folds (0).", metavar="N")] = (
-        None
-    )
+    cv: Folds = None
+    groups: Groups = None
+    scoring: Scoring = None
+    one_se: OneSE = False
+    random_state: Seed = None
 
     rule: Annotated[
         Literal["coupling", "vote"] | None,
@@ -120,24 +142,24 @@ class Method:
 
     calibrate: Annotated[
         Literal["temperature", "platt", "isotonic"] | None,
-        option(_DOUBT, "temperature, platt or isotonic, out of fold.", metavar="METHOD"),
+        option(_SETS, "temperature, platt or isotonic, out of fold.", metavar="METHOD"),
     ] = None
     coverage: Annotated[
         float | None,
-        option(_DOUBT, "Add sets that hold the true class this often, such as 0.9.", metavar="P"),
+        option(_SETS, "Add sets that hold the true class this often, such as 0.9.", metavar="P"),
     ] = None
     per_class: Annotated[
-        bool, option(_DOUBT, "Hold the coverage within each class.", "--per-class")
+        bool, option(_SETS, "Hold the coverage within each class.", "--per-class")
     ] = False
     set_method: Annotated[
         Literal["lac", "aps", "raps"] | None,
-        option(_DOUBT, "lac (smallest, the default), or adaptive: aps or raps.", metavar="NAME"),
+        option(_SETS, "lac (smallest, the default), or adaptive: aps or raps.", metavar="NAME"),
     ] = None
     rank_penalty: Annotated[
-        float | None, option(_DOUBT, "For raps: the cost of a further class (0.01).", metavar="R")
+        float | None, option(_SETS, "For raps: the cost of a further class (0.01).", metavar="R")
     ] = None
     never_empty: Annotated[
-        bool, option(_DOUBT, "An empty set gets the likeliest class.", "--never-empty")
+        bool, option(_SETS, "An empty set gets the likeliest class.", "--never-empty")
     ] = False
 
     costs: Costs = None
@@ -159,13 +181,13 @@ class Method:
             (("l1_ratio",), self.kernel != "rbf" or not self.l1_ratio, "--kernel linear"),
             (("scoring",), self.searches, "--C cv"),
             (("one_se",), self.inverse_penalty == "cv", "--C cv"),
-            (("cv", "groups"), self.uses_folds, "--C cv, --platt, --calibrate or --coverage"),
+            (("cv",), self.uses_folds, "--C cv, --platt, --calibrate or --coverage"),
             (_SET_OPTIONS, self.coverage is not None, "--coverage"),
             (("rank_penalty",), self.set_method == "raps", "--set-method raps"),
             (
                 ("coverage", "costs", "min_confidence"),
                 self.rule != "vote" or bool(self.calibrate),
-                "probabilities, not votes",
+                "probabilities, not votes. Give --rule coupling, or add --calibrate",
             ),
         ):
             for name in names:
@@ -208,16 +230,7 @@ class Method:
 
             cost_matrix(self._costs, np.unique(y))
         given = self._given()
-        own: tuple[str, ...] = (
-            "strategy",
-            "device",
-            "groups",
-            "calibrate",
-            "coverage",
-            *_SET_OPTIONS,
-        )
-        own += ("costs", "min_confidence")
-        params = {name: value for name, value in given.items() if name not in own}
+        params = {name: value for name, value in given.items() if name not in _NOT_ARGUMENTS}
         params |= {
             "C": self.inverse_penalty,
             "class_weight": class_weights(self.class_weight, y),
@@ -251,7 +264,7 @@ class Method:
 
     @cached_property
     def _costs(self) -> "LabelledCosts | None":
-        return None if self.costs is None else read_costs(self.costs)
+        return None if self.costs is None else costs_in(self.costs)
 
     def _given(self) -> dict[str, Any]:
         return {k: v for k, v in asdict(self).items() if v is not None and v is not False}

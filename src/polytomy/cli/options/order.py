@@ -4,8 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Annotated, Any
 
-from polytomy.cli.analysis import MODEL, listed
-from polytomy.cli.options.common import option
+from polytomy.cli.options.common import MODEL, listed, option
 from polytomy.cli.output.console import notice
 from polytomy.errors import InputError
 

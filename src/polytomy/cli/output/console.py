@@ -35,6 +35,15 @@ def print_json(figures: Mapping[str, Any]) -> None:
     print("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
 
 
+def print_result(result: Any, as_json: bool) -> None:
+    """Print what a function of the library returned, as it prints or as its ``to_dict``."""
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        print(result)
+    sys.stdout.flush()
+
+
 def working(description: str, *, show: bool = True) -> AbstractContextManager[Progress]:
     """A progress bar that shows only on a terminal, and leaves no trace."""
     return progress_bar(description, show=show and sys.stderr.isatty(), transient=True)

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from polytomy.cli.options.method import STRATEGIES
-from polytomy.io.names import counted, listing
+from polytomy.io.names import counted, listing, shortened
 from polytomy.models.base import CPath
 from polytomy.models.calibrated import CalibratedModel
 from polytomy.models.conformal import ConformalModel
@@ -151,6 +151,7 @@ def _choice(figures: dict[str, Any]) -> str:
 
 def column_table(columns: list[dict[str, Any]]) -> str:
     """What became of each column. A wide table's columns are grouped by their fate."""
+    columns = [c | {"column": shortened(c["column"])} for c in columns]
     if len(columns) <= _SHORT_TABLE:
         rows = [(c["column"], c["kind"], f"{c['features']:,}", c["note"]) for c in columns]
         return format_table(("Column", "Kind", "Features", "Note"), rows, "<<><")

@@ -12,7 +12,7 @@ import numpy as np
 
 from polytomy.cli.options.common import Columns, Reading, possible_names
 from polytomy.cli.options.holdout import Holdout
-from polytomy.cli.options.large import PROGRAM_BYTES, Large, check_method, scratch_folder
+from polytomy.cli.options.large import PROGRAM_BYTES, Large, scratch_folder
 from polytomy.cli.options.method import Method
 from polytomy.cli.output.console import print_notices, waiting, working
 from polytomy.cli.training.table import overrides_for, training_rows, with_layout
@@ -52,7 +52,6 @@ def fit_large(
     holdout: Holdout | None,
 ) -> tuple[SavedModel, dict[str, Any]]:
     """The model, and the counts of rows."""
-    check_method(method)
     memory = working_memory() if large.bytes is None else large.bytes - PROGRAM_BYTES
     threads = thread_count(method.n_jobs)
     with ExitStack() as stack:

@@ -39,22 +39,23 @@ def read_training(
     columns: Columns,
     groups: str | None = None,
     holdout: "Holdout | None" = None,
+    seed: int = 0,
 ) -> Training:
     """Read DATA and split off its target, weights and groups, printing the notices."""
     import polars as pl
 
     from polytomy.cli.options.holdout import Holdout
+    from polytomy.io.folders import read_whole
     from polytomy.io.names import find_column
-    from polytomy.io.reading import read
     from polytomy.preprocessing.target import split_target
 
     as_written = [name for name in (target, groups) if name]
     as_written += possible_names(columns.categorical) + possible_names(columns.text)
     with working("Reading") as progress:
-        table = read(data, reading.options(), as_written=as_written, progress=progress)
+        table = read_whole(data, reading.options(), as_written=as_written, progress=progress)
     print_notices(table.notices)
     if holdout is None and columns.holdout is not None:
-        holdout = Holdout(columns.holdout, target, groups)
+        holdout = Holdout(columns.holdout, target, groups, seed)
     (table,) = training_rows([table], holdout)
     labelled = split_target(table, target, columns.weight)
     print_notices(labelled.notices)
