@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, stats
@@ -104,6 +105,12 @@ def test_words_take_a_given_or_declared_order_and_never_the_alphabets(graded, tm
     ]:
         with pytest.raises(pt.InputError, match=message):
             pt.OrdinalClassifier(order=order).fit(X, labels)
+
+
+def test_an_ordered_arrow_column_declares_its_order(graded):
+    X, y = graded
+    words = pa.DictionaryArray.from_arrays(y, WORDS.tolist(), ordered=True)
+    assert_array_equal(pt.OrdinalClassifier().fit(X, pa.chunked_array([words])).order_, WORDS)
 
 
 def test_a_class_without_weight_keeps_its_column(graded):

@@ -82,10 +82,20 @@ def mlogit(
     DataWarning
         If rows, classes or terms are left out, or there are few clusters.
     """
-    threads = thread_count(n_jobs)
     options = Options(
-        *(reference, weights, weight_type, base, cov_type, cluster, method, level, threads),
-        *(strata, subpopulation, fpc, lonely_psu),
+        reference=reference,
+        weights=weights,
+        weight_type=weight_type,
+        base=base,
+        cov_type=cov_type,
+        cluster=cluster,
+        strata=strata,
+        subpopulation=subpopulation,
+        fpc=fpc,
+        lonely_psu=lonely_psu,
+        method=method,
+        level=level,
+        threads=thread_count(n_jobs),
     )
     parsed, frame, place = read_data(formula, data, options, "mlogit")
     with single_threaded_blas():

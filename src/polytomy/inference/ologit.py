@@ -2,15 +2,13 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import narwhals as nw
-import numpy as np
 
 from polytomy.errors import InputError, option, require_choice
 from polytomy.inference.analysis import read_data, warn_of
-from polytomy.inference.data.columns import find_level
+from polytomy.inference.data.columns import place_of
 from polytomy.inference.data.sample import Sample, draw_sample
 from polytomy.inference.models.families import Ordinal
 from polytomy.inference.options import Options
@@ -18,6 +16,7 @@ from polytomy.inference.results.base import listed_names
 from polytomy.inference.results.ordinal import OLogitResult
 from polytomy.inference.solving.estimation import estimate
 from polytomy.io.names import listing
+from polytomy.preprocessing.class_order import declared_order, sort_classes
 from polytomy.threads import single_threaded_blas, thread_count
 
 
@@ -92,8 +91,18 @@ def ologit(
             f"{option('non_parallel')} or {option('method', 'firth')}."
         )
     options = Options(
-        *(None, weights, weight_type, base, cov_type, cluster, method, level, thread_count(n_jobs)),
-        *(strata, subpopulation, fpc, lonely_psu),
+        weights=weights,
+        weight_type=weight_type,
+        base=base,
+        cov_type=cov_type,
+        cluster=cluster,
+        strata=strata,
+        subpopulation=subpopulation,
+        fpc=fpc,
+        lonely_psu=lonely_psu,
+        method=method,
+        level=level,
+        threads=thread_count(n_jobs),
     )
     parsed, frame, place = read_data(formula, data, options, "ologit")
     with single_threaded_blas():
@@ -107,44 +116,10 @@ def ologit(
 def _in_order(sample: Sample, outcome: "nw.Series[Any]", order: Any) -> Sample:
     """With the classes coded from lowest to highest."""
     classes, notes = sample.outcome.levels, list(sample.notes)
-    if order is None:
-        order = _own_order(sample.class_order, outcome)
-    if isinstance(order, str | set | frozenset | Mapping) or not isinstance(order, Iterable):
-        raise InputError(f"order must list the classes from lowest to highest; got {order!r}.")
-    places, absent = [], []
-    for label in order:
-        try:
-            places.append(find_level(label, classes, outcome.name))
-        except InputError:
-            absent.append(label.item() if isinstance(label, np.generic) else label)
-    if lacking := [label for place, label in enumerate(classes) if place not in places]:
-        unknown = f", and no row has {listing(absent)}" if absent else ""
-        raise InputError(
-            f"{option('order')} lacks {listing(lacking)}{unknown}. List every class of "
-            f"{outcome.name!r}, and make missing whatever has no place in the order."
-        )
-    if len(places) > len(classes):
-        twice = classes[max(places, key=places.count)]
-        raise InputError(f"{option('order')} has {twice!r} twice. List each class once.")
+    if order is None and declared_order(outcome.to_native()) is not None:
+        order = sample.class_order
+    places, absent = sort_classes(classes, order, lambda label: place_of(label, classes))
     if absent:
         notes.append(f"No row used has {listing(absent)}, so the order goes without.")
     ordered = sample.outcome.in_order(places)
     return replace(sample, outcome=ordered, class_order=ordered.levels, notes=tuple(notes))
-
-
-def _own_order(levels: Sequence[Any], outcome: "nw.Series[Any]") -> Sequence[Any]:
-    """As declared, or by size. A categorical that is not ordered declares nothing."""
-    if outcome.dtype in (nw.Enum, nw.Categorical) and _is_ordered(outcome):
-        return levels
-    if all(isinstance(level, Real) for level in levels):
-        return sorted(levels)
-    raise InputError(
-        f"The classes of {outcome.name!r} are words with no order: {listing(levels)}. List them "
-        f"from lowest to highest in {option('order')}."
-    )
-
-
-def _is_ordered(outcome: "nw.Series[Any]") -> bool:
-    if outcome.implementation.is_polars():  # its Categorical goes by appearance, or the alphabet
-        return bool(outcome.dtype == nw.Enum)
-    return nw.is_ordered_categorical(outcome)

@@ -14,15 +14,15 @@ COVARIANCES = ("classical", "robust", "HC0", "HC1", "survey")
 class Options:
     """As given to ``mlogit``."""
 
-    reference: Any
-    weights: Any
-    weight_type: str | None
-    base: Mapping[str, Any] | None
-    cov_type: str | None
-    cluster: Any
-    method: str
-    level: float
-    threads: int
+    reference: Any = None
+    weights: Any = None
+    weight_type: str | None = None
+    base: Mapping[str, Any] | None = None
+    cov_type: str | None = None
+    cluster: Any = None
+    method: str = "ml"
+    level: float = 0.95
+    threads: int = 1
     strata: Any = None
     subpopulation: Any = None
     fpc: Any = None

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 
 from polytomy.cli.options.common import MODEL, listed, option
 from polytomy.cli.output.console import notice
-from polytomy.errors import InputError
 
 Order = Annotated[
     list[str] | None,
@@ -29,23 +28,17 @@ def class_order(
     """The distinct ``labels``, lowest first. None for words with no order."""
     import numpy as np
 
-    from polytomy.io.names import listing, quote
+    from polytomy.io.names import listing
+    from polytomy.preprocessing.class_order import sort_classes
     from polytomy.preprocessing.target import class_indices
 
-    classes, names = np.array(labels, dtype=object), named_classes(order) or declared
+    names = named_classes(order) or declared
     if names is None:
         return _by_number(labels)
-    places = class_indices(np.array(names, dtype=object), classes).tolist()
-    absent = [name for name, place in zip(names, places, strict=True) if place < 0]
-    places = [place for place in places if place >= 0]
-    if lacking := [label for place, label in enumerate(labels) if place not in places]:
-        if not order:
-            return None
-        unknown = f", and no row has {listing(absent)}" if absent else ""
-        raise InputError(f"--order lacks {listing(lacking)}{unknown}. List every class.")
-    if len(places) > len(labels):
-        twice = labels[max(places, key=places.count)]
-        raise InputError(f"--order has {quote(str(twice))} twice. List each class once.")
+    codes = class_indices(np.array(names, dtype=object), np.array(labels, dtype=object)).tolist()
+    if not order and len(set(codes) - {-1}) < len(labels):
+        return None  # the file's order covers only some of the classes
+    places, absent = sort_classes(labels, names, dict(zip(names, codes, strict=True)).__getitem__)
     if order and absent:
         notice(f"No row has {listing(absent)}, so the order goes without.")
     return [labels[place] for place in places]

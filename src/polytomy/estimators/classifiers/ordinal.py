@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Self
 
-import narwhals as nw
 import numpy as np
 from sklearn.base import clone
 
 from polytomy.arrays import Floats, Ints, Labels
-from polytomy.errors import InputError, option
 from polytomy.estimators.blocks.sources import refuse_blocks
 from polytomy.estimators.classifiers.base import Classifier
 from polytomy.fitting.base import Fit, Strategy, TrainingSet
 from polytomy.fitting.ordinal import fit_ordinal
-from polytomy.io.names import listing
 from polytomy.models.base import CPath
 from polytomy.models.ordinal import OrdinalModel
+from polytomy.preprocessing.class_order import declared_order, sort_classes
 from polytomy.progress import Progress
 
 
@@ -129,15 +127,6 @@ class OrdinalClassifier(Classifier):
         return tags
 
 
-def declared_order(y: object) -> list[object] | None:
-    """The levels of an ordered Categorical or an Enum."""
-    if getattr(y, "ordered", False):  # a bare pandas Categorical
-        return list(y.categories)  # type: ignore[attr-defined]
-    series = nw.from_native(y, series_only=True, pass_through=True)
-    ordered = isinstance(series, nw.Series) and series.dtype == nw.Enum
-    return list(series.dtype.categories) if ordered else None  # type: ignore[attr-defined]
-
-
 def with_declared_order(estimator: Any, y: object) -> Any:
     """For a caller that hands on ``y`` as a plain array, which declares nothing."""
     if (order := declared_order(y)) is None:
@@ -153,19 +142,6 @@ def with_declared_order(estimator: Any, y: object) -> Any:
 
 def class_ranks(classes: Labels, order: Sequence[object] | None) -> Ints:
     """Each of the sorted ``classes``' place among them in ``order``, which may name others too."""
-    labels, argument = classes.tolist(), option("order")
-    if order is None:
-        if any(isinstance(label, str | bytes) for label in labels):
-            raise InputError(
-                f"The classes {listing(labels)} are words with no order. Give {argument}, from "
-                "the lowest class to the highest."
-            )
-        return np.arange(len(labels))
-    places = {label: place for place, label in enumerate(order)}
-    if isinstance(order, str | set) or len(places) < len(order):
-        raise InputError(
-            f"{argument} must list each class once, from lowest to highest; got {order!r}."
-        )
-    if missing := [label for label in labels if label not in places]:
-        raise InputError(f"{argument} lacks {listing(missing)}. List every class, as y spells it.")
-    return np.argsort(np.argsort([places[label] for label in labels]))
+    labels = classes.tolist()
+    codes = {label: code for code, label in enumerate(labels)}
+    return np.argsort(sort_classes(labels, order, lambda label: codes.get(label, -1))[0])

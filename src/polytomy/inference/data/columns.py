@@ -14,6 +14,7 @@ import numpy as np
 from polytomy.arrays import Bools, Floats, Ints
 from polytomy.errors import InputError
 from polytomy.io.names import listing
+from polytomy.preprocessing.class_order import declared_levels
 from polytomy.rows.dask_input import refuse_dask
 
 # A few numerals may well be codes for groups; more than this many are a measurement.
@@ -121,7 +122,7 @@ def categories_of(series: "nw.Series[Any]", name: str) -> Categories:
     if absent.any():
         values = [None if gone else value for value, gone in zip(values, absent, strict=True)]
     try:
-        levels = _declared_levels(series) or sorted(set(values) - {None})
+        levels = declared_levels(series) or sorted(set(values) - {None})
     except TypeError:
         kinds = sorted({type(value).__name__ for value in values if value is not None})
         raise InputError(
@@ -138,17 +139,20 @@ def is_missing(column: Column) -> Bools:
     return column.codes < 0 if isinstance(column, Categories) else np.isnan(column)
 
 
+def place_of(value: Any, levels: Sequence[Any]) -> int:
+    """The place of ``value``, or -1. It may be spelled as text, as it is on a command line."""
+    if value in levels:
+        return levels.index(value)
+    return next((place for place, level in enumerate(levels) if _spells(value, level)), -1)
+
+
 def find_level(value: Any, levels: Sequence[Any], name: str) -> int:
-    """The place of ``value``, which may be spelled as text, as it is on a command line."""
-    for place, level in enumerate(levels):
-        if level == value:
-            return place
-    for place, level in enumerate(levels):
-        if _spells(value, level):
-            return place
-    raise InputError(
-        f"{name!r} has no level {value!r} in the rows used. Its levels are {listing(levels)}."
-    )
+    """The `place_of` a value that must be a level of the column ``name``."""
+    if (place := place_of(value, levels)) < 0:
+        raise InputError(
+            f"{name!r} has no level {value!r} in the rows used. Its levels are {listing(levels)}."
+        )
+    return place
 
 
 def require(name: Any, known: Iterable[Any], complaint: str) -> None:
@@ -184,15 +188,6 @@ def _frame_of(columns: Mapping[str, Any]) -> Any:
         return pl.DataFrame(dict(columns))
     except (TypeError, ValueError, pl.exceptions.PolarsError) as error:
         raise InputError(f"Give each column one type and the same length. {error}") from None
-
-
-def _declared_levels(series: "nw.Series[Any]") -> list[Any]:
-    if series.implementation.is_pandas_like() and series.dtype in (nw.Categorical, nw.Enum):
-        return list(series.to_native().cat.categories.tolist())
-    if isinstance(series.dtype, nw.Enum):
-        return list(series.dtype.categories)
-    ordered = series.implementation.is_pyarrow() and nw.is_ordered_categorical(series)
-    return list(series.to_native().combine_chunks().dictionary.to_pylist()) if ordered else []
 
 
 def _plain(level: Any) -> Any:

@@ -110,7 +110,7 @@ def _without_rows(saved: SavedFit) -> Estimates:
     likelihood = family.likelihood(design, basis, np.empty((0, rank)), sample, 1)
     return Estimates(
         formula=formula,
-        options=Options(None, None, None, None, None, None, "ml", saved.table["level"], 1),
+        options=Options(level=saved.table["level"]),
         family=family,
         sample=sample,
         design=design,
