@@ -145,3 +145,14 @@ def test_new_rows_keep_their_places_and_an_unseen_level_is_an_error(survey, fitt
     assert np.isnan(fitted.predict_proba(survey[:3])).all(axis=1).tolist() == [False, True, False]
     with pytest.raises(pt.InputError, match="'group' has no level 'g4'"):
         fitted.predict_proba(survey.assign(group="g4"))
+
+
+@pytest.mark.parametrize(
+    ("formula", "name"),
+    [("y ~ Household Income", "Household Income"), ("Like it? ~ y", "Like it?")],
+)
+def test_a_bare_name_with_spaces_is_told_to_take_backticks(formula, name):
+    data = {"y": [0, 1, 0], "Household Income": [1, 2, 3], "Like it?": [0, 1, 1]}
+    with pytest.raises(pt.InputError) as caught:
+        pt.mlogit(formula, data)
+    assert f"Write `{name}`" in str(caught.value)

@@ -48,6 +48,28 @@ def test_the_finite_part_is_the_limit_of_nearly_separated_fits(survey):
     assert_allclose(limit.se[finite], nearly.se[finite], 1e-5)
 
 
+@pytest.mark.parametrize("fit", [pt.mlogit, pt.ologit])
+def test_near_separation_is_named(fit):
+    """The rows with d = 1 lie so far out that their probabilities are all but 0 and 1."""
+    rng = np.random.default_rng(0)
+    x = np.append(rng.normal(size=100), [-12, 12])
+    data = {"x": x, "d": 1 * (abs(x) > 10), "y": 1 * (2 * x + rng.logistic(size=102) > 0)}
+    with pytest.warns(pt.DataWarning, match=r"Near separation: the data barely bounds d\b.*firth"):
+        result = fit("y ~ x + d", data)
+    assert result.separation == ()
+    assert result.se.max() > 100
+    assert "Near separation" in str(result)
+    assert fit("y ~ x + d", data, method="firth").notes == ()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x", "y ~ x + almost_x", "y ~ I(x / 1e9)"])
+def test_sharp_boundaries_collinear_terms_and_small_units_are_no_near_separation(formula):
+    rng = np.random.default_rng(0)
+    x, noise = rng.normal(size=(2, 20_000))
+    data = {"x": x, "almost_x": x + 1e-6 * noise, "y": 100 * x + rng.logistic(size=len(x)) > 0}
+    assert pt.mlogit(formula, data).notes == ()
+
+
 def test_a_fault_in_the_reference_class_reaches_every_class(survey):
     with pytest.warns(pt.SeparationWarning, match="rules out class a in"):
         result = pt.mlogit("y ~ x + d", with_dummy(survey, "a"), "a")

@@ -87,6 +87,9 @@ def parse_formula(text: str, names: Sequence[str], reserved: Collection[str] = (
         return _parse(text, names, [name for name in names if name not in reserved])
     except InputError as error:
         hints = [hint for habit, hint in _HABITS.items() if re.search(habit, text)]
+        bare = re.sub("`[^`]*`", "", text)
+        if spaced := [n for n in names if n in bare and " " in n.strip()]:
+            hints.append(f"Write `{max(spaced, key=len)}`, with the backticks.")
         raise InputError(" ".join([str(error), *hints])) from None
 
 

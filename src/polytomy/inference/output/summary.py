@@ -64,12 +64,9 @@ def separation_note(fit: Estimates) -> str | None:
     complete = (ruled_out.sum(axis=1) == ruled_out.shape[1] - 1).all()
     counts = zip(fit.sample.outcome.levels, fit.sample.counts @ ruled_out, strict=True)
     where = _some([f"class {label} in {count:,.0f}" for label, count in counts if count])
-    at_fault, ordinal = defaultdict(list), isinstance(fit.family, Ordinal)
-    for label, term, limit in lost:
-        if np.isinf(limit) and term != (THRESHOLD if ordinal else "Intercept"):
-            whose = f" at {label}" * bool(label) if ordinal else f" for class {label}"
-            at_fault[whose].append(f"{term} {limit:+}")
-    infinite = _some([_some(terms) + whose for whose, terms in at_fault.items()], "; ")
+    intercept = THRESHOLD if isinstance(fit.family, Ordinal) else "Intercept"
+    slopes = [(k, term, limit) for k, term, limit in lost if np.isinf(limit) and term != intercept]
+    infinite = _by_class(fit, [(label, f"{term} {limit:+}") for label, term, limit in slopes])
     if complete:
         note = "Complete separation: every row is predicted perfectly."
     else:
@@ -99,6 +96,13 @@ def data_notes(fit: Estimates) -> list[str]:
     if aliases:
         notes.append(f"Aliased terms left out: {_some(aliases, '; ')}.")
     notes += _lopsided_knots(fit)
+    if fit.nearly_separated:
+        unbounded = [fit.coefficient_names[place] for place in fit.nearly_separated]
+        notes.append(
+            f"Near separation: the data barely bounds {_by_class(fit, unbounded)}. Those "
+            "estimates are finite, but their standard errors, intervals and Wald tests mean "
+            f"little. Merge sparse levels or classes, or use {firth_advice(fit)}."
+        )
     if fit.crossed:
         notes.append(
             f"The cumulative probabilities cross in {fit.crossed:,} of {fit.sample.n:,} rows, "
@@ -223,6 +227,14 @@ def _within_one_cluster(fit: Estimates) -> list[str]:
         spread = np.bincount(cells // len(clusters.levels))
         lonely += [f"{name} = {factor.levels[code]}" for code in np.flatnonzero(spread == 1)]
     return lonely
+
+
+def _by_class(fit: Estimates, coefficients: Sequence[tuple[Any, str]]) -> str:
+    """Terms in words, gathered by their class or cut."""
+    terms, ordinal = defaultdict(list), isinstance(fit.family, Ordinal)
+    for label, term in coefficients:
+        terms[f" at {label}" * bool(label) if ordinal else f" for class {label}"].append(term)
+    return _some([_some(own) + whose for whose, own in terms.items()], "; ")
 
 
 def _some(items: Sequence[str], separator: str = ", ") -> str:

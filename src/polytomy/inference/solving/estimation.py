@@ -14,7 +14,7 @@ from polytomy.inference.formulas.design import Design, plan_design
 from polytomy.inference.formulas.formula import Formula
 from polytomy.inference.models.cumulative import Cumulative
 from polytomy.inference.models.families import THRESHOLD, Family, Ordinal
-from polytomy.inference.models.likelihood import Likelihood
+from polytomy.inference.models.likelihood import Likelihood, Point
 from polytomy.inference.options import Options
 from polytomy.inference.separation.detection import Separation
 from polytomy.inference.separation.limit import Limit
@@ -28,6 +28,8 @@ from polytomy.inference.solving.newton import inverse_within
 _NEGLIGIBLE = 1e-7
 # The same for a sandwich variance, as a share of the classical one.
 _NO_VARIANCE = 1e-12
+# A standard error this many times that of a model with no effects rests on almost no rows.
+_INFLATED = 100.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +51,7 @@ class Estimates:
     objective: float  # what was minimised: minus loglik, with Firth's penalty if there is one
     separation: Separation | None  # of the data, whichever method was used
     crossed: int = 0  # observations with a negative probability, under non-parallel slopes
+    nearly_separated: tuple[int, ...] = ()  # places among the coefficients
 
     @property
     def divergence(self) -> Separation | None:
@@ -149,12 +152,15 @@ def _estimate(
             "cross, so the model has no valid fit. Usually a level lacks one of the classes. Merge "
             f"classes or levels, or take that term out of {option('non_parallel')}."
         )
+    nearly_separated: tuple[int, ...] = ()
     if options.method == "firth":
         remote = separation is not None or inverse_within(point.information, None) is None
         start = likelihood.null_theta(constant) if remote else point.theta
         point, covariance = fit_firth(likelihood, start)
     else:
         point, covariance = refine_maximum(point, separation)
+        functions = likelihood.on_theta(family.functions(design, basis, likelihood.n_classes))
+        nearly_separated = _nearly_separated(functions, point, covariance, separation)
     noise = None
     if options.covariance != "classical":
         noise = covariance * (_NO_VARIANCE * sample.weights.sum() / sample.n)
@@ -175,7 +181,27 @@ def _estimate(
         objective=point.objective,
         separation=separation,
         crossed=int(sample.counts @ _crossing(likelihood, point.theta, separation)),
+        nearly_separated=nearly_separated,
     )
+
+
+def _nearly_separated(
+    functions: Floats, point: Point, inverse: Floats, separation: Separation | None
+) -> tuple[int, ...]:
+    """The finite coefficients that rest on rows whose probabilities are all but 0 or 1.
+
+    Their Wald statistics go to 0 (Hauck and Donner 1977). Z is orthonormal, so with no effects
+    the information is of the order of the smallest class's weight, in every direction: neither
+    collinear terms nor rare levels count as inflation.
+    """
+    likelihood = point.likelihood
+    information = np.bincount(likelihood.codes).min() * likelihood.weights.min()
+    variances = np.einsum("ij,ij->i", functions @ inverse, functions)
+    inflated = variances * information > _INFLATED**2 * np.sum(functions**2, axis=1)
+    inflated &= variances > (functions @ point.theta) ** 2
+    if separation is not None:
+        inflated &= ~undetermined(functions, separation)
+    return tuple(np.flatnonzero(inflated).tolist())
 
 
 def _crossing(likelihood: Likelihood, theta: Floats, separation: Separation | None = None) -> Bools:
