@@ -46,7 +46,10 @@ def assert_same(one, other, atol=1e-4):
 
 @pytest.mark.filterwarnings("ignore::polytomy.DataWarning")  # some checks give a class no weight
 @parametrize_with_checks(
-    [pt.OvOClassifier(kernel="rbf", tol=1e-12), pt.SoftmaxClassifier(kernel="rbf", tol=1e-12)]
+    [
+        kind(kernel="rbf", tol=1e-12)
+        for kind in (pt.OvOClassifier, pt.OvRClassifier, pt.SoftmaxClassifier)
+    ]
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

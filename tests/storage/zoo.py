@@ -116,6 +116,15 @@ def _models():
         "kernel-landmarks": replace(pairs(4), margins=LandmarkPairs(rbf(), pairs(4).margins)),
         "kernel-pairs": replace(pairs(4), margins=kernel_pairs()),
         "vote-kernel": replace(pairs(4, rule="vote"), margins=kernel_pairs()),
+        "kernel-pairs-platt": replace(
+            pairs(4, platt=PairPlatt(1 + rng.random(6), draw(6))), margins=kernel_pairs()
+        ),
+        "kernel-isotonic": CalibratedModel(KernelModel(rbf(), linear(4, "ovr")), isotonic(4)),
+        "kernel-platt-sets": ConformalModel(
+            CalibratedModel(replace(pairs(4), margins=kernel_pairs()), sigmoids(4)),
+            np.log([0.1, 0.2, 0.3, 0.25]),
+            0.9,
+        ),
     }
 
 
