@@ -257,3 +257,15 @@ def test_a_kernel_model_credits_columns_that_matter_only_together(strategy):
     why = pt.explain(model, X[:60])
     assert why.log_odds == pytest.approx(log_odds(model, X[:60], why))
     assert min(why.importance["a"], why.importance["b"]) > 3 * why.importance["noise"]
+
+
+def test_a_long_name_is_shortened_in_text_and_whole_in_figures(plain):
+    names = ["How do you like your steak? " * 10 + "Say.", "b", "c", "d"]
+    X = pd.DataFrame(plain[0], columns=names)
+    model = pt.SoftmaxClassifier().fit(X, plain[1])
+    why, drift = pt.explain(model, X), pt.drift(model, X)
+    for text in (str(why), why._row(0).text(4), str(drift)):
+        assert "How do you like" in text
+        assert max(map(len, text.splitlines())) < 120
+    assert names[0] in why.importance
+    assert drift.to_dict()["columns"][0]["name"] == names[0]

@@ -7,7 +7,7 @@ import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.explanation.inputs import Inputs
-from polytomy.io.names import counted
+from polytomy.io.names import counted, shortened
 from polytomy.report.text import format_table
 
 if TYPE_CHECKING:
@@ -94,5 +94,7 @@ def _largest(values: Floats, top: int | None) -> list[int]:
 
 def _table(title: str, values: dict[str, float]) -> str:
     most = max(values.values()) or 1.0
-    rows = [(name, f"{v:.3f}", "#" * round(_BAR * v / most)) for name, v in values.items()]
+    rows = [
+        (shortened(name), f"{v:.3f}", "#" * round(_BAR * v / most)) for name, v in values.items()
+    ]
     return format_table((title, "Importance", ""), rows, "<><")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from polytomy.io.cells import as_text
-from polytomy.io.names import counted, fold
+from polytomy.io.names import counted, fold, shortened
 from polytomy.io.table import Table
 from polytomy.report.text import format_table, printable
 
@@ -54,7 +54,7 @@ class RowReasons:
         if rest := self.reasons[top:]:
             rows.append((counted(len(rest), "other"), "", sum(value for _, value in rest)))
         rows += [("The average row", "", self.base), ("Total", "", self.log_odds)]
-        lines = [(name, cell, f"{value:+.3f}") for name, cell, value in rows]
+        lines = [(shortened(name), cell, f"{value:+.3f}") for name, cell, value in rows]
         table = format_table(("Reason", "Value", "Log-odds"), lines, "<<>")
         sections = [printable(self._title), table]
         if self.log_odds < 0:

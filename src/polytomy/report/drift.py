@@ -16,7 +16,7 @@ import numpy as np
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import DataWarning, InputError
 from polytomy.histograms import Histograms, spelled_edge
-from polytomy.io.names import counted, listing, quote
+from polytomy.io.names import counted, listing, quote, shortened
 from polytomy.io.table import Table
 from polytomy.models.base import Fitted, Model
 from polytomy.models.layers import layers
@@ -91,7 +91,7 @@ class Drift:
     def __repr__(self) -> str:
         ranked = sorted(self.columns, key=lambda shift: (not shift.moved, shift.p_value))
         rows = [
-            (s.name, "MOVED" * s.moved, s.event, f"{s.training:.1%}", f"{s.now:.1%}")
+            (shortened(s.name), "MOVED" * s.moved, s.event, f"{s.training:.1%}", f"{s.now:.1%}")
             for s in (*ranked[:_ROWS_SHOWN], self.predictions)
         ]
         table = format_table(("Column", "", "Largest difference", "Training", "Now"), rows, "<<<>")
