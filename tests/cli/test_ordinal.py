@@ -45,6 +45,9 @@ def test_every_command_takes_the_model(polytomy, fit, tmp_path):
     predicted = polytomy("predict", model, data).rows["prediction"]
     assert predicted.to_list() == ours.predict(table).tolist()
     assert f"{(predicted == table['y']).mean():.1%}" in polytomy("evaluate", model, data).out
+    figures = polytomy("evaluate", model, data, "--json").figures
+    ranks = [[WORDS.index(word) for word in column] for column in (table["y"], predicted)]
+    assert figures["mean_absolute_error"] == pytest.approx(mean_absolute_error(*ranks))
     text = polytomy("explain", model, data).out
     assert text.index("\nup") < text.index("\ndown")
 

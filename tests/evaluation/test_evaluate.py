@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
+from statsmodels.stats.inter_rater import cohens_kappa
 
 import polytomy as pt
 from polytomy.evaluation import auc, evaluate
@@ -70,7 +71,7 @@ def test_the_figures_are_scikit_learns(rows, model, monkeypatch):
     figures = pt.evaluate(model, X, y, sample_weight=weights).to_dict()
     expected = expected_figures(y, model.predict(X), model.predict_proba(X), weights)
     assert {name: figures[name] for name in expected} == pytest.approx(expected)
-    assert figures["top_5_accuracy"] is None
+    assert figures["top_5_accuracy"] is figures["quadratic_kappa"] is None
     assert (figures["coverage"] is None) != hasattr(model, "predict_set")
     json.dumps(figures, allow_nan=False)
 
@@ -85,6 +86,63 @@ def test_a_model_without_probabilities_is_still_ranked(rows, model):
     assert "probabilities be trusted" not in result.to_html()
     with pytest.raises(pt.InputError, match="no probabilities"):
         result.plot("reliability")
+
+
+def ordinal_table():
+    return make_pipeline(pt.TableEncoder(), pt.OrdinalClassifier(order=list("cadb")))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        ordinal_table(),
+        pt.CalibratedClassifier(ordinal_table(), cv=2),
+        pt.ConformalClassifier(ordinal_table()[-1], cv=2),
+        pt.DecisionClassifier(ordinal_table(), min_confidence=0.5),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+@pytest.mark.filterwarnings("ignore:The model has no class")
+def test_an_ordinal_model_is_scored_in_ranks(rows, model):
+    X = rows[0]
+    ranks = np.digitize(3 * X[:, 0] + np.random.default_rng(1).logistic(size=len(X)), [-2, 0, 3])
+    y = np.array(list("cadb"))[ranks]
+    predicted = ["cadb".index(label) for label in model.fit(X, y).predict(X)]
+    # A row of an unknown class has no rank.
+    result = pt.evaluate(model, np.vstack([X, X[:2]]), [*y, "new", "new"])
+    error, kappa = (result.scores[name] for name in ("mean_absolute_error", "quadratic_kappa"))
+    assert error.value == pytest.approx(metrics.mean_absolute_error(ranks, predicted))
+    errors = np.abs(ranks - predicted)
+    assert error.high - error.value == pytest.approx(1.96 * stats.sem(errors), rel=0.02)
+    theirs = cohens_kappa(metrics.confusion_matrix(ranks, predicted), wt="quadratic")
+    assert kappa.value == pytest.approx(theirs.kappa)
+    assert kappa.high - kappa.low == pytest.approx(theirs.kappa_upp - theirs.kappa_low, rel=0.03)
+    constant = np.abs(ranks - np.bincount(ranks).argmax()).mean()
+    assert result.baseline["mean_absolute_error"] == pytest.approx(constant)
+    assert result.baseline["quadratic_kappa"] == 0
+    assert "Quadratic kappa" in str(result)
+    assert result.classes == [c["class"] for c in result.to_dict()["per_class"]] == list("cadb")
+    assert_allclose(result.confusion, metrics.confusion_matrix(ranks, predicted))
+
+
+@pytest.mark.parametrize("fit", [pt.mlogit, pt.ologit])
+@pytest.mark.parametrize("loaded", [False, True])
+def test_a_fit_of_a_formula_is_evaluated_on_its_complete_rows(rows, fit, loaded, tmp_path):
+    x = rows[0][:, 0]
+    y = np.digitize(3 * x + np.random.default_rng(1).logistic(size=len(x)), [-2, 0])
+    result = fit("y ~ x", {"x": x, "y": y})
+    proba = result.predict_proba({"x": x}, labelled=True).to_numpy()
+    if loaded:
+        pt.save(result, tmp_path / "model")
+        result = pt.load(tmp_path / "model")
+    with pytest.warns(pt.DataWarning, match="no probabilities for 1 row"):
+        evaluation = pt.evaluate(result, {"x": [*x, np.nan]}, [*y, 0])
+    figures = evaluation.to_dict()
+    assert (figures["rows"], sorted(figures["classes"])) == (len(y), [0, 1, 2])
+    assert figures["log_loss"] == pytest.approx(metrics.log_loss(y, proba))
+    assert figures["accuracy"] == pytest.approx(np.mean(proba.argmax(axis=1) == y))
+    assert (figures["quadratic_kappa"] is None) == (fit is pt.mlogit)
+    assert "<svg" in evaluation.to_html()
 
 
 def test_two_classes_have_the_usual_auc(rows):

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
 
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.cross_validation import CrossValidation
@@ -18,7 +17,7 @@ from polytomy.errors import DataWarning, InputError, options_within
 from polytomy.estimators.classifiers.base import check_classes
 from polytomy.estimators.classifiers.kernel_options import KERNELS, check_kernel
 from polytomy.estimators.classifiers.ordinal import class_ranks
-from polytomy.estimators.inputs.arguments import check_flags, is_estimator
+from polytomy.estimators.inputs.arguments import check_flags, is_classifier
 from polytomy.estimators.inputs.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
@@ -211,7 +210,7 @@ def _checked_estimators(estimators: Mapping[str, Any] | None) -> dict[str, Any]:
     for name, estimator in (estimators or {}).items():
         if not isinstance(name, str) or not name or name in taken:
             raise InputError(f"An estimator needs a name of its own, as text; got {name!r}.")
-        if not is_estimator(estimator) or is_regressor(estimator):
+        if not is_classifier(estimator):
             raise InputError(
                 f"estimators[{name!r}] must be an instance of a scikit-learn classifier, got "
                 f"{estimator!r}."

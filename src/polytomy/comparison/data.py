@@ -10,7 +10,7 @@ from polytomy.arrays import Floats, Ints, Labels
 from polytomy.errors import InputError
 from polytomy.estimators.blocks.sources import refuse_blocks
 from polytomy.estimators.inputs import validation
-from polytomy.fitting.folds import Folds, as_groups
+from polytomy.fitting.folds import Folds
 from polytomy.io.names import listing
 from polytomy.io.table import Table, as_table
 from polytomy.preprocessing.encoding import Encoding
@@ -82,8 +82,7 @@ def checked_dataset(
     names = validation.feature_names(X)
     X, labels, weights = _checked(X, y, sample_weight, raw=overrides is not None)
     classes, codes = validation.encode_labels(labels)
-    if groups is not None and (groups := as_groups(groups)).shape != codes.shape:
-        raise InputError(f"groups must have one value a row, {codes.shape}, got {groups.shape}.")
+    groups = validation.row_groups(groups, len(codes))
     return Dataset(
         Sample(X, codes, weights, np.arange(len(codes)), groups), classes, overrides, names
     )

@@ -10,11 +10,11 @@ import polars as pl
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.data import Dataset
 from polytomy.comparison.names import title
-from polytomy.comparison.ordered import ORDERED_METRICS, ordered_scores
 from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.statistics import Difference
 from polytomy.comparison.verdict import PairedScores, Verdict
 from polytomy.errors import on_command_line
+from polytomy.evaluation.confusion import RANK_METRICS
 from polytomy.evaluation.intervals import Estimate
 from polytomy.fitting.memory import format_bytes
 from polytomy.io.names import counted
@@ -160,13 +160,17 @@ class Summary:
     def ordered_scores(self) -> dict[str, dict[str, float]] | None:
         if (ranks := self.data.ranks) is None:
             return None
-        return {name: ordered_scores(self.results[name].confusion, ranks) for name in self.ran}
+        confusions = {n: self.paired.tested.confusion(self.paired.of(n)) for n in self.ran}
+        return {
+            name: {metric: score.value for metric, score in confusion.rank_scores(ranks).items()}
+            for name, confusion in confusions.items()
+        }
 
     def ordered(self) -> Grid | None:
         if (scores := self.ordered_scores()) is None:
             return None
-        rows = {n: [Cell(f"{one[m]:z.3f}") for m in ORDERED_METRICS] for n, one in scores.items()}
-        return Grid("In ranks", list(ORDERED_METRICS.values()), rows)
+        rows = {n: [Cell(f"{one[m]:z.3f}") for m in RANK_METRICS] for n, one in scores.items()}
+        return Grid("In ranks", list(RANK_METRICS.values()), rows)
 
     def differences(self) -> Grid | None:
         reference, columns = self.verdict.recommended, {}

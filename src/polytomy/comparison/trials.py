@@ -14,7 +14,8 @@ from polytomy.comparison.data import Sample
 from polytomy.comparison.names import candidates_of, has_kernel, make_classifier, strategy_of
 from polytomy.errors import InputError, PolytomyWarning, option
 from polytomy.estimators.classifiers.base import Classifier
-from polytomy.estimators.external.adapter import fit_with, for_fold, gives_probabilities
+from polytomy.estimators.external.adapter import fit_with, for_fold
+from polytomy.estimators.inputs.arguments import has_probabilities
 from polytomy.fitting.folds import stratified_folds
 from polytomy.fitting.footprint import check_fit
 from polytomy.fitting.kernel.cost import kernel_cost
@@ -135,7 +136,7 @@ def run_estimator(estimator: Any, train: Sample, test: Sample, classes: Labels) 
     model, fit_seconds, messages = _timed_fit(lambda: fit_estimator(estimator, train, classes))
     predicted, predict_seconds = _timed(model.predict, test.X)
     answers = Answers(np.searchsorted(classes, predicted.ravel()))
-    if gives_probabilities(model):
+    if has_probabilities(model):
         with np.errstate(divide="ignore"):
             log_proba = np.log(to_numpy(model.predict_proba(test.X)), dtype=np.float64)
         if np.isnan(log_proba).any():

@@ -20,7 +20,7 @@ _WITH_KERNEL = ("kernels=('linear', 'rbf')", "--kernels linear,rbf")
 
 @dataclass(frozen=True)
 class Verdict:
-    """``winner`` is None when the data cannot single one out. Boosting may have ``beaten_by_boosting`` it."""
+    """``winner`` is None when the data cannot single one out."""
 
     winner: str | None
     recommended: str
@@ -78,9 +78,9 @@ def judge(paired: PairedScores, absent: Sequence[str] = ()) -> Verdict:
         gives = "gives" if len(without_proba) == 1 else "give"
         reasons[0] += f" {named(without_proba)} {gives} no probabilities{coupled}."
     if len(left) > 1 and has_proba(left[0]):
-        judged, best_by_log_loss = left, min(left, key=lambda name: paired.score(name, "log_loss"))
-        left = [name for name in judged if not paired.gap(name, best_by_log_loss, "log_loss").clear]
-        reasons.append(_on_log_loss(paired, judged, left, best_by_log_loss))
+        judged, lowest_loss = left, min(left, key=lambda name: paired.score(name, "log_loss"))
+        left = [name for name in judged if not paired.gap(name, lowest_loss, "log_loss").clear]
+        reasons.append(_on_log_loss(paired, judged, left, lowest_loss))
     choice = left[0]
     winner = choice if len(left) == 1 and len(names) > 1 else None
     headline = _headline(paired, accurate, left)
@@ -165,9 +165,7 @@ def _on_accuracy(paired: PairedScores, leader: str, accurate: list[str]) -> str:
     return f"{text}{joined(behind)}.{chance}"
 
 
-def _on_log_loss(
-    paired: PairedScores, judged: list[str], left: list[str], best_by_log_loss: str
-) -> str:
+def _on_log_loss(paired: PairedScores, judged: list[str], left: list[str], lowest_loss: str) -> str:
     def figures(names: Sequence[str]) -> str:
         return joined([f"{paired.score(name, 'log_loss'):.3f}" for name in names])
 
@@ -175,7 +173,7 @@ def _on_log_loss(
     if worse := [name for name in judged if name not in left]:
         sentences.append(
             f"The probabilities of {named(worse)} are clearly worse: a log loss of "
-            f"{figures(worse)}, against {figures([best_by_log_loss])} for {named([best_by_log_loss])}."
+            f"{figures(worse)}, against {figures([lowest_loss])} for {named([lowest_loss])}."
         )
     if len(left) > 1:
         sentences.append(
@@ -188,9 +186,9 @@ def _on_log_loss(
 def _no_better_than_guessing(paired: PairedScores, leader: str) -> str | None:
     if not paired.no_better_than_guessing(leader):
         return None
-    best, majority = (paired.score(name, paired.metric) for name in (leader, "commonest"))
+    best, baseline = (paired.score(name, paired.metric) for name in (leader, "commonest"))
     return (
-        f"Always answering with the commonest class scores {majority:.1%}, and the best "
+        f"Always answering with the commonest class scores {baseline:.1%}, and the best "
         f"method {best:.1%}. More rows or better columns would help more than the choice of method."
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import narwhals as nw
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
@@ -18,6 +18,7 @@ from polytomy.estimators.classifiers.base import Predictor
 from polytomy.estimators.external.adapter import AdaptedModel, as_fitted, is_adapted
 from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.inputs import validation
+from polytomy.estimators.inputs.arguments import has_probabilities, is_estimator
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.explanation.explainer import Explainer, average_row
 from polytomy.explanation.inputs import Inputs
@@ -86,8 +87,7 @@ def _taken_apart(model: Any) -> tuple[list[Any], Any, Fitted]:
         *before, last = (step for _, step in model.steps if step not in (None, "passthrough"))
         steps, classifier, fitted = _taken_apart(last)
         return [*before, *steps], classifier, fitted
-    is_estimator = isinstance(model, BaseEstimator)
-    if not isinstance(model, Predictor) and not (is_estimator and hasattr(model, "predict_proba")):
+    if not isinstance(model, Predictor) and not (is_estimator(model) and has_probabilities(model)):
         raise InputError(
             f"explain takes a fitted classifier with probabilities, and then rows; got a "
             f"{type(model).__name__}. Load a model file with pt.load, and give a classifier of "

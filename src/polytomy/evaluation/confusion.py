@@ -6,7 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.evaluation.intervals import Estimate, bounded, wilson
+from polytomy.evaluation.intervals import Estimate, bounded, normal, wilson
+
+RANK_METRICS = {"mean_absolute_error": "Mean absolute error", "quadratic_kappa": "Quadratic kappa"}
+"""The scores of ordered classes, and their titles."""
 
 
 class _Score(NamedTuple):
@@ -67,8 +70,8 @@ class Confusion:
         predicted = np.full_like(self.predicted, answer)
         return Confusion(self.true, predicted, self.weights, self.squares, self.n_classes)
 
-    def scores(self) -> dict[str, Estimate]:
-        """Accuracy, balanced accuracy, macro and weighted F1, and Matthews' coefficient."""
+    def scores(self, ranks: Ints | None = None) -> dict[str, Estimate]:
+        """The accuracies, F1 and Matthews' coefficient; and given ``ranks``, the `rank_scores`."""
         support, squares = self.support, self._by(self.true, self.squares)
         seen = support > 0
         balanced_rows = seen.sum() ** 2 / float(np.sum(squares[seen] / support[seen] ** 2))
@@ -83,6 +86,30 @@ class Confusion:
             "macro_f1": bounded(macro.value, self._variance(macro), balanced_rows),
             "weighted_f1": bounded(weighted.value, self._variance(weighted), self.rows),
             "matthews": Estimate(matthews.value, 2 * halved.low - 1, 2 * halved.high - 1),
+            **({} if ranks is None else self.rank_scores(ranks)),
+        }
+
+    def rank_scores(self, ranks: Ints) -> dict[str, Estimate]:
+        """The mean error in ranks, and Cohen's kappa with squared distances as its weights.
+
+        Rows count only if their class has a rank: it is among ``ranks``, and not -1 there.
+        """
+        ranks = np.pad(ranks, (0, max(self.n_classes - len(ranks), 0)), constant_values=-1)
+        ranked = (ranks[self.true] >= 0) & (ranks[self.predicted] >= 0)
+        if not ranked.any():
+            return {}
+        true, predicted = ranks[self.true[ranked]], ranks[self.predicted[ranked]]
+        shares = self.weights[ranked] / self.weights[ranked].sum()
+        squares = self.squares[ranked] / self.shares[ranked].sum() ** 2
+        distances = np.abs(true - predicted)
+        error = float(shares @ distances)
+        kappa, gradient = _quadratic_kappa(true, predicted, shares)
+        imagined = 2 * float(squares.sum()) ** 2  # two rows, as in `gain_over`
+        return {
+            "mean_absolute_error": normal(
+                error, squares @ (distances - error) ** 2 + imagined, most=ranks.max()
+            ),
+            "quadratic_kappa": normal(kappa, squares @ gradient**2 + imagined, -1.0, 1.0),
         }
 
     def recalls(self) -> list[Estimate | None]:
@@ -127,6 +154,22 @@ class Confusion:
         gradient = score.row[self.true] + score.column[self.predicted]
         gradient += score.diagonal[self.true] * (self.true == self.predicted)
         return float(self.squares @ gradient**2)
+
+
+def _quadratic_kappa(true: Ints, predicted: Ints, shares: Floats) -> tuple[float, Floats]:
+    """Its value and its gradient by cell, from each cell's two ranks. 0 if either is constant."""
+    if not (np.ptp(true) and np.ptp(predicted)):
+        return 0.0, np.zeros(len(shares))
+
+    def from_others(own: Ints, others: Ints) -> Floats:
+        mean = float(shares @ others)
+        return np.asarray((own - mean) ** 2 + shares @ (others - mean) ** 2)
+
+    squared = (true - predicted) ** 2
+    by_true, by_predicted = from_others(true, predicted), from_others(predicted, true)
+    observed, expected = float(shares @ squared), float(shares @ by_true)
+    ratio = observed / expected
+    return 1 - ratio, (ratio * (by_true + by_predicted) - squared - observed) / expected
 
 
 def _inverse(values: Floats) -> Floats:

@@ -28,7 +28,7 @@ def copies_across(
 ) -> str | None:
     """How many test rows have a copy in their training rows, in words, if enough to matter.
 
-    ``fingerprints`` has a number for each row that only equal rows share. Coarse columns give equal rows
+    Only equal rows share their ``fingerprints``. Coarse columns give equal rows
     by chance, which is no leak: those make few patterns, or often differ in class.
     """
     patterns, pattern = np.unique(fingerprints, return_inverse=True)

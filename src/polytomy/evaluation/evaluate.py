@@ -14,17 +14,21 @@ from polytomy.errors import DataWarning, InputError
 from polytomy.estimators.blocks.sources import refuse_blocks
 from polytomy.estimators.classifiers.base import Predictor
 from polytomy.estimators.explain import explain
-from polytomy.estimators.external.adapter import gives_probabilities, last_step
+from polytomy.estimators.external.adapter import last_step
 from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.inputs import validation
-from polytomy.estimators.inputs.arguments import is_estimator
+from polytomy.estimators.inputs.arguments import has_probabilities, is_estimator
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.estimators.wrappers.decision import with_encoder_in_front
 from polytomy.evaluation.columns import ColumnFacts, sample_of
+from polytomy.evaluation.fits import add_probabilities, sums_of_fit
 from polytomy.evaluation.results import Evaluation
 from polytomy.evaluation.sums import RowSums, Scored
 from polytomy.explanation.result import Explanation
+from polytomy.inference.output.table import ResultTable
+from polytomy.io.names import counted
 from polytomy.models.decision import DecisionRule, decision_rule
+from polytomy.models.layers import ranks_of
 
 _BLOCK_VALUES = 1 << 22
 
@@ -35,7 +39,8 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Evalua
     Parameters
     ----------
     model : estimator
-        Any fitted scikit-learn classifier or Pipeline, such as one from `load`.
+        Any fitted scikit-learn classifier or Pipeline, such as one from `load`. Or a fit of
+        `mlogit` or `ologit`, which predicts the most probable class.
     X : of shape (n, p)
         Rows that the model was not fitted on, as ``model.predict`` takes them.
     y : array of shape (n,)
@@ -59,6 +64,14 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Evalua
     >>> result.scores["macro_f1"]
     Estimate(value=0.955, low=0.851, high=0.988)
     """
+    measure = _of_fit if isinstance(model, ResultTable) else _of_classifier
+    result = measure(model, X, y, sample_weight)
+    for message in result.cautions:
+        warnings.warn(message, DataWarning, stacklevel=2)
+    return result
+
+
+def _of_classifier(model: Any, X: Any, y: Any, sample_weight: Any) -> Evaluation:
     model = getattr(model, "best_estimator_", model)
     if not is_estimator(model) or not hasattr(model, "predict"):
         raise InputError(
@@ -79,16 +92,31 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Evalua
     labels = validation.as_labels(y, n_rows)
     weights = validation.row_weights(sample_weight, n_rows)
 
-    sums = RowSums(to_numpy(classifier.classes_), _rule(classifier).costs)
+    ranks = ranks_of(classifier._model) if isinstance(classifier, Predictor) else None
+    sums = RowSums(to_numpy(classifier.classes_), _rule(classifier).costs, ranks)
     codes, size = sums.codes(labels), max(1, _BLOCK_VALUES // len(sums.classes))
     for start in range(0, n_rows, size):
         part = slice(start, start + size)
         block = rows if n_rows <= size else rows[part]
         sums.add(_scored(classifier, block.values, sums), codes[part], weights[part])
-    result = Evaluation(sums, _column_facts([*steps, classifier], X, weights))
-    for message in result.cautions:
-        warnings.warn(message, DataWarning, stacklevel=2)
-    return result
+    return Evaluation(sums, _column_facts([*steps, classifier], X, weights))
+
+
+def _of_fit(fit: ResultTable, X: Any, y: Any, sample_weight: Any) -> Evaluation:
+    from polytomy.inference.results.coefficients import CoefficientTable
+
+    if not isinstance(fit, CoefficientTable):
+        raise InputError("A table of results predicts nothing. Pass the fit of mlogit or ologit.")
+    proba, sums = fit.predict_proba(X), sums_of_fit(fit)
+    labels = validation.as_labels(y, len(proba))
+    left_out = add_probabilities(
+        sums, proba, labels, validation.row_weights(sample_weight, len(proba))
+    )
+    note = (
+        f"The fit gives no probabilities for {counted(left_out, 'row')}, as where a value is "
+        "missing. The figures are those of the other rows."
+    )
+    return Evaluation(sums, ColumnFacts(), [note] * bool(left_out))
 
 
 def _steps(model: Any) -> list[Any]:
@@ -134,7 +162,7 @@ def _scored(classifier: Any, X: Any, sums: RowSums) -> Scored:
     order = np.argsort(sums.classes)
     predicted = order[np.searchsorted(sums.classes, to_numpy(classifier.predict(X)), sorter=order)]
     ranking = proba = None
-    if gives_probabilities(classifier):
+    if has_probabilities(classifier):
         ranking = proba = to_numpy(classifier.predict_proba(X)).astype(np.float64, copy=False)
         if not np.isfinite(proba).all():
             raise InputError("The model gave NaN for a probability. Check its input and its fit.")

@@ -26,6 +26,8 @@ _MEANINGS = {
     "macro_f1": "Finding a class without false alarms, all classes alike",
     "weighted_f1": "The same, by the size of each class",
     "matthews": "Correlation of prediction and truth",
+    "mean_absolute_error": "How many ranks a prediction is off; lower is better",
+    "quadratic_kappa": "Agreement in rank: 1 is perfect, and 0 is chance",
     "top_2_accuracy": "The true class is one of the best two",
     "auc": "How well a class's probability ranks its rows above the rest",
     "log_loss": "Error of the probabilities; lower is better",
@@ -41,7 +43,7 @@ def chart(summary: Summary, kind: str) -> Drawing:
     """One chart."""
     require_choice("kind", kind, ("confusion", "reliability", "abstention"))
     if kind == "confusion":
-        return heatmaps.confusion_chart("", summary.sums.matrix[:-1], summary.classes)
+        return heatmaps.confusion_chart("", summary.matrix[:-1], summary.classes)
     if (bins := summary.sums.reliability()) is None:
         raise InputError(f"This model gives no probabilities, so it has no {kind} chart.")
     if kind == "reliability":
@@ -63,7 +65,7 @@ def page(summary: Summary, columns: ColumnFacts, title: str | None) -> str:
         titles=TITLES,
         meanings=_MEANINGS,
         charts={kind: chart(summary, kind).svg(kind) for kind in kinds},
-        classes=class_sections(summary.sums.matrix, summary.recalls, summary.classes),
+        classes=class_sections(summary.matrix, summary.recalls, summary.classes),
         columns=column_sections(columns),
     )
 

@@ -48,7 +48,7 @@ class Evaluation:
             "rows_of_unknown_class": sums.n_unknown,
             **{name: self.scores[name].value if name in self.scores else None for name in TITLES},
             "intervals": {name: [score.low, score.high] for name, score in self.scores.items()},
-            "baseline": {"class": self.classes[summary.guess], **self.baseline},
+            "baseline": {"class": summary.commonest, **self.baseline},
             "method": summary.method(),
             "classes": self.classes,
             "per_class": summary.per_class(),

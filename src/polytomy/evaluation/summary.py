@@ -7,6 +7,7 @@ import numpy as np
 
 from polytomy.arrays import Array, Floats
 from polytomy.evaluation import verdict
+from polytomy.evaluation.confusion import RANK_METRICS
 from polytomy.evaluation.data_warnings import never_predicted
 from polytomy.evaluation.sums import TOP, RowSums
 from polytomy.io.names import counted, listing
@@ -20,6 +21,7 @@ TITLES = {
     "macro_f1": "Macro F1",
     "weighted_f1": "Weighted F1",
     "matthews": "Matthews' coefficient",
+    **RANK_METRICS,
     **{f"top_{k}_accuracy": f"Top-{k} accuracy" for k in TOP},
     "auc": "AUC",
     **{name: METRICS[name] for name in ("log_loss", "brier", "calibration_error")},
@@ -44,15 +46,20 @@ class Summary:
 
     def __init__(self, sums: RowSums) -> None:
         sums.check()
-        self.sums, self.classes = sums, sums.classes.tolist()
+        self.sums, labels = sums, sums.classes.tolist()
+        # Ordered classes are shown from lowest to highest, and then any without a rank.
+        ranks = np.arange(len(labels)) if sums.ranks is None else sums.ranks
+        self._order = np.lexsort((ranks, ranks < 0))
+        self.classes = [labels[k] for k in self._order]
         self.confusion, found = sums.confusion(), sums.scores()
         self.scores = {name: found[name] for name in TITLES if name in found}
         self.guess = int(self.confusion.support[:-1].argmax())
-        self.recalls = self.confusion.recalls()[:-1]
+        self.commonest, recalls = labels[self.guess], self.confusion.recalls()
+        self.recalls = [recalls[k] for k in self._order]
         self.headline, self.beats_guessing = (
-            verdict.headline(self.confusion, self.guess, self.classes[self.guess])
+            verdict.headline(self.confusion, self.guess, self.commonest)
             if sums.costs is None
-            else verdict.cost_headline(self.confusion, sums.costs, self.classes)
+            else verdict.cost_headline(self.confusion, sums.costs, labels)
         )
         self.warnings = self._warnings()
 
@@ -60,7 +67,8 @@ class Summary:
     def baseline(self) -> dict[str, float]:
         """The scores of a model that knows only how common each class is in these rows."""
         shares, costs = self.confusion.support, self.sums.costs
-        found = {name: e.value for name, e in self.confusion.always(self.guess).scores().items()}
+        constant = self.confusion.always(self.guess).scores(self.sums.ranks)
+        found = {name: score.value for name, score in constant.items()}
         found |= {f"top_{k}_accuracy": np.sort(shares[:-1])[-k:].sum() for k in TOP}
         seen = shares[shares > 0]
         found |= {"log_loss": float(seen @ np.log(1 / seen)), "brier": float(1 - seen @ seen)}
@@ -88,7 +96,7 @@ class Summary:
     @cached_property
     def matrix(self) -> Array:
         """The confusion matrix, in whole numbers if the weights are."""
-        matrix = self.sums.matrix
+        matrix = self.sums.matrix[np.ix_(np.append(self._order, -1), self._order)]
         whole = (matrix % 1 == 0).all() and matrix.sum() < 2**53
         return matrix.astype(np.int64) if whole else matrix
 
@@ -178,7 +186,7 @@ class Summary:
                 "probability 0."
             )
         missed = [k for k in self.confusion.never_predicted() if k < len(self.classes)]
-        warnings += never_predicted([self.classes[k] for k in missed])
+        warnings += never_predicted(sums.classes[missed].tolist())
         if lone := sums.classes[sums.class_rows[:-1] == 1].tolist():
             warnings.append(
                 f"There is only one row of {listing(lone)} to judge by, which makes balanced "

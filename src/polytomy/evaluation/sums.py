@@ -68,11 +68,16 @@ class _Moments:
 
 
 class RowSums:
-    """How a model has done so far. A label that it lacks is class K, and always wrong."""
+    """How a model has done so far. A label that it lacks is class K, and always wrong.
 
-    def __init__(self, classes: Labels, costs: Floats | None = None) -> None:
+    ``ranks`` has each class's place in the order, if the model is ordinal.
+    """
+
+    def __init__(
+        self, classes: Labels, costs: Floats | None = None, ranks: Ints | None = None
+    ) -> None:
         K = len(classes)
-        self.classes = classes
+        self.classes, self.ranks = classes, ranks
         # Any answer to a row of an unknown class costs the most that this answer can.
         self.costs = None if costs is None else np.vstack([costs, costs.max(axis=0)])
         self.matrix, self._squares = np.zeros((2, K + 1, K))
@@ -166,7 +171,7 @@ class RowSums:
     def scores(self) -> dict[str, Estimate]:
         """Every score that this model has."""
         confusion = self.confusion()
-        found: dict[str, Estimate | None] = dict(confusion.scores())
+        found: dict[str, Estimate | None] = dict(confusion.scores(self.ranks))
         for name, sums in self._means.items():
             if name.startswith("mean_cost"):
                 assert self.costs is not None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from polytomy.arrays import Array, Features
+from polytomy.arrays import Array, Features, Ints
 from polytomy.models.base import Model
 
 
@@ -38,6 +38,11 @@ def layers(model: Model) -> list[Any]:
     """``model`` and each model that it wraps, outermost first."""
     base = getattr(model, "base", None)
     return [model] if base is None else [model, *layers(base)]
+
+
+def ranks_of(model: Model) -> Ints | None:
+    """Each class's place in the order, if the innermost model is ordinal."""
+    return getattr(layers(model)[-1], "ranks", None)
 
 
 def only_votes(model: Model) -> bool:

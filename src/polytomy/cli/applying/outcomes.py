@@ -14,6 +14,7 @@ from polytomy.evaluation.sums import RowSums, Scored
 from polytomy.io.names import counted, find_column
 from polytomy.io.table import Table
 from polytomy.models.decision import decision_rule
+from polytomy.models.layers import ranks_of
 from polytomy.preprocessing.target import split_target
 
 
@@ -25,7 +26,7 @@ class Outcomes:
     ) -> None:
         self._scorer, self._target, self._weight = scorer, target, weight
         self._rule = decision_rule(scorer.model)
-        self._sums = RowSums(scorer.classes, self._rule.costs)
+        self._sums = RowSums(scorer.classes, self._rule.costs, ranks_of(scorer.model))
         self._sample = FeatureSample() if for_page else None
 
     def add(self, table: Table) -> None:

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -118,13 +118,13 @@ class Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """``X`` checked, and checked against the columns that the model was fitted on."""
         owner, expected = type(self).__name__, self.n_features_in_
         validation.check_same_columns(validation.feature_names(X), self._state.feature_names, owner)
-        X = validation.as_features(X)
-        if X.shape[1] != expected:
+        features = validation.as_features(X)
+        if (width := features.shape[1]) != expected:
             raise InputError(
-                f"X has {X.shape[1]} features, but {owner} is expecting {expected} features as "
+                f"X has {width} features, but {owner} is expecting {expected} features as "
                 "input. Pass the columns that it was fitted on."
             )
-        return cast(Features, X)
+        return features
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_fitted" in self.__dict__
@@ -150,7 +150,7 @@ class Classifier(Predictor):
     random_state: Any
     n_jobs: int | None
     verbose: bool
-    # Defaults here too, for a classifier that takes no kernel, or was pickled without one.
+    # Defaults here too, for a classifier that takes no kernel.
     kernel: str = "linear"
     gamma: float | str = "scale"
     n_landmarks: int | None = None

@@ -13,11 +13,13 @@ from polytomy.estimators.blocks.lazy import block_by_block
 from polytomy.estimators.classifiers.deferred_array import DeferredArray
 from polytomy.estimators.classifiers.reduction import Reduction
 from polytomy.estimators.external.fitter import ExternalFitter, takes_kernel
-from polytomy.estimators.external.models import Clones, has_probabilities
+from polytomy.estimators.external.models import Clones
 from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.inputs.arguments import has_probabilities
 from polytomy.estimators.inputs.splits import make_folds
+from polytomy.estimators.inputs.validation import row_groups
 from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
-from polytomy.fitting.folds import Folds, as_groups, stratified_folds
+from polytomy.fitting.folds import Folds, stratified_folds
 from polytomy.fitting.kernel.strategy import with_kernel
 from polytomy.fitting.memory import require_memory
 from polytomy.fitting.one_vs_one import fit_one_vs_one
@@ -282,10 +284,8 @@ class OvOClassifier(Reduction):
         keys, codes = rows.fingerprints(kernel=kernel)[kept], data.codes[kept]
         # Equal rows of different classes are told apart by the rest of their class, not its name.
         order = np.lexsort((data.weights[kept], keys, np.bincount(codes, keys)[codes]))
-        if groups is not None:
-            if np.shape(groups) != data.codes.shape:
-                raise InputError(f"groups must have one value a row, got {np.shape(groups)}.")
-            groups = as_groups(groups)[kept[order]]
+        if (groups := row_groups(groups, len(data.codes))) is not None:
+            groups = groups[kept[order]]
         folds = stratified_folds(codes[order], int(self.cv), self.random_state, groups)
         return [(order[train], order[test]) for train, test in folds]
 

@@ -5,7 +5,8 @@ from typing import Any
 from polytomy.arrays import Floats
 from polytomy.estimators.classifiers.reduction import Reduction
 from polytomy.estimators.external.fitter import ExternalFitter
-from polytomy.estimators.external.models import Clones, has_probabilities
+from polytomy.estimators.external.models import Clones
+from polytomy.estimators.inputs.arguments import has_probabilities
 from polytomy.fitting.base import Fit, Settings, Strategy, TrainingSet, fit_present_classes
 from polytomy.fitting.kernel.strategy import with_kernel
 from polytomy.fitting.one_vs_rest import fit_one_vs_rest

@@ -20,7 +20,6 @@ from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.inputs import validation
 from polytomy.estimators.inputs.arguments import check_classifier, is_estimator
 from polytomy.fitting.base import Fit, TrainingSet
-from polytomy.fitting.folds import as_groups
 from polytomy.models.base import CPath
 from polytomy.models.reference import Sample
 from polytomy.progress import Progress
@@ -114,8 +113,7 @@ class Reduction(Classifier):
     ) -> tuple[Fit, float | None, CPath | None]:
         if self.estimator is None:
             return super()._fit_data(data, classes, groups, progress)
-        if groups is not None and (groups := as_groups(groups)).shape != data.codes.shape:
-            raise InputError(f"groups must have one value a row, got {groups.shape}.")
+        groups = validation.row_groups(groups, len(data.codes))
         fitter = ExternalFitter(self.estimator, cast(Rows, data.X), groups)
         positions = TrainingSet(np.arange(len(data.codes)), data.codes, data.weights, len(classes))
         with _placing_missing_values(fitter.rows):

@@ -12,8 +12,10 @@ from polytomy.arrays import Bools, Floats, Ints, Labels
 from polytomy.errors import InputError
 from polytomy.estimators.classifiers.base import Predictor
 from polytomy.estimators.external.fit_keywords import group_keywords, weight_keywords
+from polytomy.estimators.inputs.arguments import has_probabilities
 from polytomy.models.base import Fitted, Model
 from polytomy.models.calibrated import Source
+from polytomy.models.layers import layers, ranks_of
 
 # A probability of exactly 0, as from a forest, is read as this or the least in its row.
 _LOG_OF_ZERO = float(np.log(1e-4))
@@ -33,6 +35,12 @@ class AdaptedModel:
     @property
     def n_features(self) -> int:
         return int(self.estimator.n_features_in_)
+
+    @property
+    def ranks(self) -> Ints | None:
+        """Those of an ordinal classifier at the end of a Pipeline."""
+        last = last_step(self.estimator)
+        return ranks_of(last._model) if isinstance(last, Predictor) and self.present.all() else None
 
     def scores(self, X: Any) -> Floats:
         if not hasattr(self.estimator, "decision_function"):
@@ -97,20 +105,13 @@ def as_fitted(estimator: Any) -> Fitted:
 
 def is_adapted(model: Model) -> bool:
     """Whether the innermost model checks its input for itself."""
-    return is_adapted(model.base) if hasattr(model, "base") else isinstance(model, AdaptedModel)
-
-
-def gives_probabilities(estimator: Any) -> bool:
-    """Whether ``predict_proba`` is there and would answer."""
-    last = last_step(estimator)
-    by_vote = isinstance(last, Predictor) and getattr(last, "rule", None) == "vote"
-    return hasattr(estimator, "predict_proba") and not by_vote
+    return isinstance(layers(model)[-1], AdaptedModel)
 
 
 def calibration_source(estimator: Any) -> Source:
     """Scores if there is nothing else, or if another library's probabilities may be rounded."""
     ours = isinstance(last_step(estimator), Predictor)
-    if gives_probabilities(estimator) and (ours or not hasattr(estimator, "decision_function")):
+    if has_probabilities(estimator) and (ours or not hasattr(estimator, "decision_function")):
         return "log_proba"
     if not hasattr(estimator, "decision_function"):
         raise InputError(

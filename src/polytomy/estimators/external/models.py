@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import isqrt
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,19 +9,16 @@ from sklearn import config_context, get_config
 
 from polytomy.arrays import Bools, Floats, Ints, sigmoid
 from polytomy.estimators.external.rows import Rows
+from polytomy.estimators.inputs.arguments import has_probabilities
 from polytomy.models.one_vs_rest_link import rest_log_proba, rest_proba
 from polytomy.models.pairwise_margins import PairMargins
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
-from polytomy.pairwise.pairs import pairs_of
+from polytomy.pairwise.pairs import class_count, pairs_of
 from polytomy.pairwise.votes import require_finite
 from polytomy.threads import single_threaded_blas, thread_map
 
 # With fewer rows a call is mostly Python, which threads would only queue for.
 _THREADED_FROM = 100
-
-
-def has_probabilities(estimator: Any) -> bool:
-    return hasattr(estimator, "predict_proba")
 
 
 def _margin(estimator: Any, X: Any) -> Floats:
@@ -94,7 +90,7 @@ class ExternalPairs(PairMargins):
 
     @property
     def n_classes(self) -> int:
-        return (1 + isqrt(1 + 8 * len(self.clones.estimators))) // 2
+        return class_count(len(self.clones.estimators))
 
     @property
     def n_features(self) -> int:

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.validation import check_is_fitted
 
 from polytomy.errors import InputError
 
@@ -27,9 +29,27 @@ def is_estimator(estimator: Any) -> bool:
     return not isinstance(estimator, type) and all(hasattr(estimator, name) for name in methods)
 
 
+def is_classifier(estimator: Any) -> bool:
+    """Unlike scikit-learn's function, it accepts an estimator whose tags do not say what it is."""
+    return is_estimator(estimator) and not is_regressor(estimator)
+
+
+def has_probabilities(estimator: Any) -> bool:
+    """One that would not answer, such as a majority vote, has no ``predict_proba`` at all."""
+    return hasattr(estimator, "predict_proba")
+
+
+def is_fitted(estimator: Any) -> bool:
+    try:
+        check_is_fitted(estimator)
+    except (NotFittedError, TypeError):
+        return False
+    return True
+
+
 def check_classifier(estimator: Any, example: str) -> None:
     """``example`` is the argument that a user most likely meant to put first."""
-    if not is_estimator(estimator) or is_regressor(estimator):
+    if not is_classifier(estimator):
         raise InputError(
             "estimator must be None or an instance of a scikit-learn classifier, got "
             f"{estimator!r}. Other arguments are given by name, as in {example}."

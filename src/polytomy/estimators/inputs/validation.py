@@ -23,6 +23,7 @@ from polytomy.arrays import (
 )
 from polytomy.design.devices import checked_tensor
 from polytomy.errors import InputError
+from polytomy.fitting.folds import as_groups
 from polytomy.rows.dask_input import refuse_dask
 from polytomy.threads import single_threaded_blas
 
@@ -303,6 +304,15 @@ def row_weights(sample_weight: Any, n_rows: int) -> Floats:
     if not weights.any():
         raise InputError("Every sample_weight is zero. Give some rows a positive weight.")
     return weights
+
+
+def row_groups(groups: Any, n_rows: int) -> Labels | None:
+    """One group a row, if any are given."""
+    if groups is None:
+        return None
+    if (values := as_groups(groups)).shape != (n_rows,):
+        raise InputError(f"groups must have one value a row, ({n_rows},), got {values.shape}.")
+    return values
 
 
 def with_class_weights(weights: Floats, class_weight: Any, classes: Labels, codes: Ints) -> Floats:

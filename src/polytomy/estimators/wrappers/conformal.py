@@ -10,8 +10,7 @@ import numpy as np
 from polytomy.arrays import Array, Floats
 from polytomy.errors import DataWarning, InputError, require_choice
 from polytomy.estimators.blocks.lazy import block_by_block
-from polytomy.estimators.external.adapter import gives_probabilities
-from polytomy.estimators.inputs.arguments import check_flags
+from polytomy.estimators.inputs.arguments import check_flags, has_probabilities
 from polytomy.estimators.wrappers.held_out import HeldOutWrapper, warn_of_classes
 from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.conformal import fit_thresholds
@@ -103,7 +102,7 @@ class ConformalClassifier(HeldOutWrapper):
         if not isinstance(self.rank_penalty, Real) or not 0 <= self.rank_penalty < math.inf:
             raise InputError(f"rank_penalty must be 0 or more, got {self.rank_penalty!r}.")
         check_flags(per_class=self.per_class, allow_empty=self.allow_empty)
-        if not gives_probabilities(estimator):
+        if not has_probabilities(estimator):
             raise InputError(
                 f"Prediction sets need probabilities, and this {type(estimator).__name__} gives "
                 "none. Calibrate it first (CalibratedClassifier)."

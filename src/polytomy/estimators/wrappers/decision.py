@@ -1,7 +1,6 @@
 """Decisions by expected cost, with the option to abstain, as a scikit-learn classifier."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any, Self, cast
 
 from sklearn.base import clone
@@ -16,9 +15,14 @@ from polytomy.errors import InputError
 from polytomy.estimators.blocks.lazy import block_by_block
 from polytomy.estimators.blocks.sources import comes_in_blocks
 from polytomy.estimators.classifiers.base import Predictor
-from polytomy.estimators.external.adapter import as_fitted, fit_with, gives_probabilities, last_step
+from polytomy.estimators.external.adapter import as_fitted, fit_with, last_step
 from polytomy.estimators.inputs import validation
-from polytomy.estimators.inputs.arguments import check_classifier
+from polytomy.estimators.inputs.arguments import (
+    as_number,
+    check_classifier,
+    has_probabilities,
+    is_fitted,
+)
 from polytomy.estimators.wrappers.base import MetaPredictor
 from polytomy.models.base import Fitted
 from polytomy.models.decision import DecisionModel, DecisionRule, decision_rule
@@ -127,7 +131,7 @@ class DecisionClassifier(MetaPredictor):
         kept: Fitted | None = vars(self).get("_fitted")
         if kept is not None:
             return kept
-        if not _is_fitted(self._inner()):
+        if not is_fitted(self._inner()):
             raise NotFittedError("This DecisionClassifier is not fitted yet. Call fit first.")
         self._check_parameters(self._inner())
         return self._around(self._inner())
@@ -137,7 +141,7 @@ class DecisionClassifier(MetaPredictor):
         self.__dict__["_fitted"] = fitted
 
     def __sklearn_is_fitted__(self) -> bool:
-        return super().__sklearn_is_fitted__() or _is_fitted(self._inner())
+        return super().__sklearn_is_fitted__() or is_fitted(self._inner())
 
     def _features(self, X: Any) -> Features:
         estimator = self.estimator_
@@ -146,11 +150,10 @@ class DecisionClassifier(MetaPredictor):
     def _check_parameters(self, estimator: Any) -> None:
         check_classifier(estimator, "costs=costs")
         least = self.min_confidence
-        is_number = isinstance(least, Real) and not isinstance(least, bool)
-        if least is not None and not (is_number and 0 <= least <= 1):
+        if least is not None and not 0 <= as_number(least) <= 1:
             raise InputError(f"min_confidence is a probability, from 0 to 1; got {least!r}.")
         self._refuse_decision_inside()
-        if not gives_probabilities(estimator):
+        if not has_probabilities(estimator):
             raise InputError(
                 f"Costs and confidence need probabilities, and this {type(estimator).__name__} "
                 "gives none. Calibrate it first (CalibratedClassifier)."
@@ -174,11 +177,3 @@ def with_encoder_in_front(model: Any) -> Any:
     decision, fitted = DecisionClassifier(last, model.costs, model.min_confidence), as_fitted(last)
     decision._fitted = replace(fitted, model=replace(model._state.model, base=fitted.model))
     return Pipeline([*before, (name, decision)])
-
-
-def _is_fitted(estimator: Any) -> bool:
-    try:
-        check_is_fitted(estimator)
-    except (NotFittedError, TypeError):
-        return False
-    return True

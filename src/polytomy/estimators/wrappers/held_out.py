@@ -7,10 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from polytomy.arrays import Floats, Ints, Labels, is_tensor, to_numpy
 from polytomy.errors import DataWarning, InputError
@@ -21,12 +19,12 @@ from polytomy.estimators.classifiers.ordinal import with_declared_order
 from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold, last_step
 from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.inputs import validation
-from polytomy.estimators.inputs.arguments import check_classifier
+from polytomy.estimators.inputs.arguments import check_classifier, is_fitted
 from polytomy.estimators.inputs.splits import make_folds
 from polytomy.estimators.wrappers.base import MetaPredictor
 from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
-from polytomy.fitting.folds import as_groups, random_generator
+from polytomy.fitting.folds import random_generator
 from polytomy.io.names import listing
 from polytomy.models.base import Fitted, Model
 from polytomy.models.calibrated import Source, evidence_of
@@ -188,7 +186,7 @@ def _checked_sample(rows: Rows, y: Any, sample_weight: Any, groups: Any) -> _Sam
     n_rows = rows.shape[0]
     labels = validation.as_labels(y, n_rows)
     weights = None if sample_weight is None else validation.row_weights(sample_weight, n_rows)
-    return _Sample(rows, labels, weights, None if groups is None else as_groups(groups))
+    return _Sample(rows, labels, weights, validation.row_groups(groups, n_rows))
 
 
 def _answers(fitted: Fitted, sample: _Sample, source: Source) -> HeldOut:
@@ -247,10 +245,8 @@ def _takes_tensors(estimator: Any) -> bool:
 
 
 def _require_fitted(estimator: Any) -> None:
-    try:
-        check_is_fitted(estimator)
-    except NotFittedError:
+    if not is_fitted(estimator):
         raise InputError(
             "cv='prefit' needs an estimator that is already fitted. Where clone is called, as in a "
             "grid search, wrap it in sklearn.frozen.FrozenEstimator."
-        ) from None
+        )

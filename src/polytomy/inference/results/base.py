@@ -15,7 +15,6 @@ from polytomy.inference.effects import tables as effects
 from polytomy.inference.effects.estimates import EstimateTable, weight_matrix
 from polytomy.inference.hypotheses import nested, restrictions
 from polytomy.inference.hypotheses.restrictions import Hypothesis, Test
-from polytomy.inference.models.families import Nominal
 from polytomy.inference.output import summary
 from polytomy.inference.output.table import Content, ResultTable
 from polytomy.inference.paper import diagnostics
@@ -277,7 +276,7 @@ class FitResult(CoefficientTable, ABC):
         return tuple((name, text) for name, text in facts if text)
 
     def _record(self) -> dict[str, Any]:
-        key = "class" if isinstance(self._fit.family, Nominal) else "cut"
+        key = "cut" if self._is_ordinal else "class"
         separation = [
             {key: label, "term": term, "limit": None if np.isnan(limit) else f"{limit:+}"}
             for label, term, limit in summary.separated_terms(self._fit)

@@ -6,6 +6,7 @@ from typing import Any, Literal, overload
 from polytomy.arrays import Floats
 from polytomy.errors import DataWarning
 from polytomy.inference.effects import prediction
+from polytomy.inference.models.families import Ordinal
 from polytomy.inference.output.table import ResultTable
 from polytomy.inference.solving.estimation import Estimates
 from polytomy.report.text import printable
@@ -15,6 +16,11 @@ class CoefficientTable(ResultTable):
     """A table of coefficients that scores new rows."""
 
     _fit: Estimates
+    classes: tuple[Any, ...]
+
+    @property
+    def _is_ordinal(self) -> bool:
+        return isinstance(self._fit.family, Ordinal)
 
     @overload
     def predict_proba(self, data: Any, *, labelled: Literal[False] = False) -> Floats: ...

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import Features, Floats, dense
+from polytomy.arrays import Floats, dense
 from polytomy.errors import InputError
 from polytomy.models.base import Model
 from polytomy.models.calibrated import TIE_BREAK, CalibratedModel, Isotonic, Sigmoids, Temperature
@@ -121,7 +121,7 @@ def _margins(margins: Any, X: Value) -> Value:
     if sizes[1] <= sizes[0]:  # sparse rows may be the larger form once they are dense
         return _margins(margins.as_coefficients(), X)
     X = X if margins.center is None else X - margins.center
-    return _dual_margins(margins, lambda start, stop: X @ _dense(margins.rows[start:stop]).T)
+    return _dual_margins(margins, lambda start, stop: X @ dense(margins.rows[start:stop]).T)
 
 
 def _dual_margins(margins: DualPairs, products: Callable[[int, int], Value]) -> Value:
@@ -136,12 +136,8 @@ def _dual_margins(margins: DualPairs, products: Callable[[int, int], Value]) -> 
 def _kernel_values(kernel: RBFKernel, X: Value) -> Value:
     check_size(8 * kernel.rows.shape[0] * kernel.rows.shape[1])
     X = X if kernel.center is None else X - kernel.center
-    distances = X @ (-2.0 * _dense(kernel.rows).T) + (X * X).sum(1) + kernel.norms
+    distances = X @ (-2.0 * dense(kernel.rows).T) + (X * X).sum(1) + kernel.norms
     return (distances.op("Max", 0.0) * -float(kernel.gamma)).exp()
-
-
-def _dense(rows: Features) -> Floats:
-    return np.asarray(dense(rows))
 
 
 def _leads(values: Value, n_classes: int) -> Value:
