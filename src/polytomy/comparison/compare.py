@@ -107,8 +107,14 @@ def compare(
 
     Examples
     --------
-    >>> result = pt.compare(X, y, estimators={"forest": RandomForestClassifier()})
-    >>> result.mislabelled().head(10)
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = pt.compare(X, y, C=1.0, boosting=False)
+    >>> result.recommended
+    'softmax'
+    >>> result.refit().predict(X[[0, 50, 100]])
+    array([0, 1, 2])
     """
     X, overrides = _for_encoding(X, encoder)
     data = checked_dataset(X, y, sample_weight, groups, overrides)

@@ -54,7 +54,13 @@ class Plan:
         return sizes
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures as plain Python values."""
+        """The figures as plain Python values.
+
+        Returns
+        -------
+        dict
+            With a key for each attribute.
+        """
         return asdict(self) | {"class_sizes": self.class_sizes.tolist()}
 
     def __repr__(self) -> str:
@@ -135,7 +141,8 @@ def plan(
 
     Examples
     --------
-    >>> plan([35, 35, 35], n_features=4).ovo.rows_seen
+    >>> import polytomy as pt
+    >>> pt.plan([35, 35, 35], n_features=4).ovo.rows_seen
     210
     """
     sizes = _checked_sizes(class_sizes)

@@ -53,6 +53,17 @@ class Comparison:
         Given an ``order``: from each name to its ``mean_absolute_error`` and ``quadratic_kappa``.
     classes : list
         The labels of the confusion matrices' rows and columns.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> result = pt.compare(X, y, C=1.0, boosting=False)
+    >>> list(result.candidates)
+    ['softmax', 'ovr', 'ovo-vote', 'ovo-coupled']
+    >>> round(result.candidates["softmax"].scores["accuracy"].value, 2)
+    0.95
     """
 
     def __init__(
@@ -87,17 +98,32 @@ class Comparison:
 
         Examples
         --------
-        >>> X[result.mislabelled()["row"][:20]]
+        >>> result.mislabelled().columns
+        ['row', 'label', 'prediction', 'p_label', 'p_prediction']
         """
         if self._summary.predictions.proba is None:
             raise InputError("No candidate that ran gives probabilities, so none doubts a label.")
         return self._summary.predictions.mislabelled()
 
     def difference(self, first: str, second: str, metric: str = "accuracy") -> Difference:
-        """``first``'s score minus ``second``'s on the same rows.
+        """One candidate's score minus another's, on the same rows.
 
-        The result has ``value``, the 95% interval ``low`` to ``high``, ``standard_error``,
-        ``p_value``, and ``clear``: whether that is below 0.05.
+        Parameters
+        ----------
+        first, second : str
+            Candidates or baselines, by name.
+        metric : {"accuracy", "balanced_accuracy", "log_loss", "brier", "calibration_error"}
+
+        Returns
+        -------
+        Difference
+            ``value``, its 95% confidence interval ``low`` to ``high``, ``standard_error``,
+            ``p_value``, and ``clear``: whether that is below 0.05.
+
+        Examples
+        --------
+        >>> result.difference("ovr", "softmax", "log_loss").clear
+        True
         """
         if metric not in METRICS:
             raise InputError(f"metric must be one of {', '.join(METRICS)}, got {metric!r}.")
@@ -107,9 +133,22 @@ class Comparison:
         return self._summary.paired.gap(first, second, metric)
 
     def refit(self, candidate: str | None = None) -> Any:
-        """A candidate, by default the recommended one, fitted on all of ``X`` and ``y``.
+        """Fit a candidate on all of ``X`` and ``y``.
 
-        If the columns were encoded it is a Pipeline, which predicts from a raw data frame.
+        Parameters
+        ----------
+        candidate : str, optional
+            The default is the recommended one.
+
+        Returns
+        -------
+        estimator
+            If the columns were encoded it is a Pipeline, which predicts from a raw data frame.
+
+        Examples
+        --------
+        >>> result.refit("ovo-vote")
+        OvOClassifier(rule='vote')
         """
         name, data = candidate or self.recommended, self._summary.data
         self._ran(name)
@@ -140,6 +179,10 @@ class Comparison:
             The default is the recommended one. For ``"differences"``, the one to measure from.
         metric : str, default="accuracy"
             For ``"differences"``.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         from polytomy.comparison.page import chart
 
@@ -149,7 +192,18 @@ class Comparison:
         return chart(self._summary, kind, name, metric)
 
     def to_html(self, path: PathLike | None = None, *, title: str | None = None) -> str:
-        """The report, as one self-contained page. It is also written to ``path``, if given."""
+        """The report, as one self-contained page.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write it to as well.
+        title : str, optional
+
+        Returns
+        -------
+        str
+        """
         from polytomy.comparison.columns import column_facts
         from polytomy.comparison.page import page
         from polytomy.evaluation.page import saved
@@ -158,7 +212,13 @@ class Comparison:
         return saved(page(self._summary, columns, title), path)
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, as plain Python values. ``differences`` are from the recommended one."""
+        """Every figure, as plain Python values. ``differences`` are from the recommended one.
+
+        Returns
+        -------
+        dict
+            As ``polytomy compare --json`` prints it.
+        """
         summary = self._summary
         has_proba = summary.predictions.proba is not None
         differences: dict[str, dict[str, Any]] = {name: {} for name in summary.rivals}

@@ -43,8 +43,11 @@ def drift(model: Any, X: Any) -> Drift:
 
     Examples
     --------
-    >>> X, y = sklearn.datasets.load_wine(return_X_y=True, as_frame=True)
-    >>> drift(SoftmaxClassifier().fit(X, y), X.assign(ash=X["ash"] * 1000)).flagged
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> model = pt.SoftmaxClassifier().fit(X, y)
+    >>> pt.drift(model, X.assign(ash=X["ash"] * 1000)).flagged
     ['ash']
     """
     if isinstance(model, str | os.PathLike):

@@ -51,10 +51,14 @@ def explain(model: Any, X: Any, *, background: Any = None) -> Explanation:
 
     Examples
     --------
-    >>> model = make_pipeline(pt.TableEncoder(), pt.SoftmaxClassifier()).fit(X, y)
-    >>> why = pt.explain(model, X)
-    >>> why.reasons(2)[0]
-    [('petal_length', 2.67), ('petal_width', 1.92)]
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> why = pt.explain(pt.SoftmaxClassifier().fit(X, y), X)
+    >>> why.contributions.shape
+    (178, 13)
+    >>> list(why.importance)[:2]
+    ['proline', 'color_intensity']
     """
     steps, classifier, fitted = _taken_apart(model)
     encoder = steps[0] if steps and isinstance(steps[0], TableEncoder) else None

@@ -37,6 +37,15 @@ def to_onnx(model: Any, *, dtype: DTypeLike = "float64") -> "onnx.ModelProto":
     InputError
         Naming what ONNX cannot reproduce: text cut into characters, or another library's
         estimator.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> proto = pt.to_onnx(pt.SoftmaxClassifier().fit(X, y))
+    >>> [output.name for output in proto.graph.output]
+    ['label', 'probabilities']
     """
     import_extra("onnx", "onnx")
     from polytomy.storage.onnx.export import onnx_model
@@ -66,6 +75,16 @@ def to_torch(model: Any) -> "torch.nn.Module":
     ------
     InputError
         For the vote rule, a `TableEncoder`, or another library's estimator.
+
+    Examples
+    --------
+    >>> import torch
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> module = pt.to_torch(pt.SoftmaxClassifier().fit(X, y))
+    >>> module(torch.tensor(X)).shape
+    torch.Size([150, 3])
     """
     import_extra("torch", "torch")
     from polytomy.storage.torch_module import Classifier

@@ -84,6 +84,13 @@ def save(model: Any, path: PathLike) -> None:
     ------
     InputError
         If the model wraps an estimator from another library.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> pt.save(pt.SoftmaxClassifier().fit(X, y), "iris.model")
     """
     if isinstance(model, str | os.PathLike):
         raise InputError("The model comes first: save(model, path).")
@@ -121,6 +128,15 @@ def load(path: PathLike) -> Any:
     ------
     InputError
         If the file is not a model file, or is truncated, altered or of a newer format.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> pt.save(pt.SoftmaxClassifier().fit(X, y), "iris.model")
+    >>> pt.load("iris.model").predict(X[[0, 50, 100]])
+    array([0, 1, 2])
     """
     saved = read_any(path)
     if isinstance(saved, SavedFit):

@@ -79,8 +79,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Examples
     --------
-    >>> rows = polars.DataFrame({"price": ["0", "$4"], "embedding": [[0.5, 1.5], [1.5, 0.5]]})
-    >>> TableEncoder().fit(rows).get_feature_names_out().tolist()
+    >>> import polars as pl
+    >>> import polytomy as pt
+    >>> rows = pl.DataFrame({"price": ["0", "$4"], "embedding": [[0.5, 1.5], [1.5, 0.5]]})
+    >>> encoder = pt.TableEncoder().fit(rows)
+    >>> encoder.get_feature_names_out().tolist()
     ['price', 'embedding[0]', 'embedding[1]']
     """
 
@@ -108,9 +111,19 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.char_ngrams = char_ngrams
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Learn each column's kind and statistics. ``y`` serves only to find target leakage.
+        """Learn each column's kind and statistics.
 
-        ``sample_weight`` weighs the means and scales, as ``--weight`` does; 0 leaves a row out.
+        Parameters
+        ----------
+        X : data frame, array of shape (n, n_features_in_), list of dicts or list of str
+        y : array of shape (n,), optional
+            Used only to find target leakage.
+        sample_weight : array of shape (n,), optional
+            Weighs the means and scales; 0 leaves a row out.
+
+        Returns
+        -------
+        self
         """
         check_polars_answers()
         overrides = self._overrides
@@ -135,10 +148,22 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: Any) -> Features:
-        """The features of the rows ``X``: a data frame, an array of shape (n, n_features_in_), a
-        list of dicts or, if text is the only column used, a list of strings.
+        """The features of new rows.
 
-        They are float64, of shape (n, p): CSR if there is text or most are 0, otherwise an array.
+        Parameters
+        ----------
+        X : data frame, array of shape (n, n_features_in_), list of dicts or list of str
+            Strings serve if text is the only column used.
+
+        Returns
+        -------
+        ndarray or CSR matrix of shape (n, p)
+            In float64. It is sparse if there is text, or if most values are 0.
+
+        Examples
+        --------
+        >>> encoder.transform([{"price": "$6", "embedding": [1.0, 1.0]}])
+        array([[2., 0., 0.]])
         """
         if not hasattr(self, "encoding_"):
             check_is_fitted(self)
@@ -154,9 +179,16 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return features
 
     def no_known_word(self, X: Any) -> Bools:
-        """Booleans of shape (n,): whether a row has no known word in any column of text.
+        """Whether a row has no word from training in any column of text.
 
-        Without such a column they are all False.
+        Parameters
+        ----------
+        X : data frame, array of shape (n, n_features_in_), list of dicts or list of str
+
+        Returns
+        -------
+        ndarray of bool, of shape (n,)
+            All False if there is no such column.
         """
         check_is_fitted(self)
         features = self.encoding_.transform(self._new_rows(self._named_texts(X)))
@@ -164,7 +196,17 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.zeros(features.shape[0], dtype=bool) if found is None else found
 
     def get_feature_names_out(self, input_features: Any = None) -> Labels:
-        """The name of each feature, such as ``age``, ``age is missing`` or ``city=Seoul``."""
+        """The name of each feature, such as ``age``, ``age is missing`` or ``city=Seoul``.
+
+        Parameters
+        ----------
+        input_features : list of str, optional
+            Names for the columns, if those of training had none.
+
+        Returns
+        -------
+        ndarray of str, of shape (p,)
+        """
         check_is_fitted(self)
         names = getattr(self, "feature_names_in_", None)
         if input_features is not None and not self._is_matrix:

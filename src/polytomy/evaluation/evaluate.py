@@ -60,9 +60,14 @@ def evaluate(model: Any, X: Any, y: Any, *, sample_weight: Any = None) -> Evalua
 
     Examples
     --------
-    >>> result = pt.evaluate(model, X_test, y_test)
-    >>> result.scores["macro_f1"]
-    Estimate(value=0.955, low=0.851, high=0.988)
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = pt.SoftmaxClassifier().fit(X[::2], y[::2])
+    >>> result = pt.evaluate(model, X[1::2], y[1::2])
+    >>> accuracy = result.scores["accuracy"]
+    >>> f"{accuracy.value:.2f} ({accuracy.low:.2f} to {accuracy.high:.2f})"
+    '0.96 (0.89 to 0.99)'
     """
     measure = _of_fit if isinstance(model, ResultTable) else _of_classifier
     result = measure(model, X, y, sample_weight)

@@ -28,6 +28,18 @@ class Evaluation:
     classes : list
     confusion : ndarray of shape (K, K)
         Rows, or their weight, by true class and predicted class.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = pt.SoftmaxClassifier().fit(X[::2], y[::2])
+    >>> result = pt.evaluate(model, X[1::2], y[1::2])
+    >>> result.confusion
+    array([[25,  0,  0],
+           [ 0, 24,  1],
+           [ 0,  2, 23]])
     """
 
     def __init__(self, sums: RowSums, columns: ColumnFacts, cautions: Sequence[str] = ()) -> None:
@@ -39,7 +51,18 @@ class Evaluation:
         self.classes, self.confusion = summary.classes, summary.matrix[:-1]
 
     def to_dict(self) -> dict[str, Any]:
-        """Every figure, as plain Python values. One that this model lacks is None."""
+        """Every figure, as plain Python values. One that this model lacks is None.
+
+        Returns
+        -------
+        dict
+            As ``polytomy evaluate --json`` prints it.
+
+        Examples
+        --------
+        >>> round(result.to_dict()["macro_f1"], 2)
+        0.96
+        """
         summary, sums = self._summary, self._summary.sums
         return {
             "verdict": self.verdict,
@@ -63,13 +86,28 @@ class Evaluation:
         Parameters
         ----------
         kind : {"confusion", "reliability", "abstention"}
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         from polytomy.evaluation.page import chart
 
         return chart(self._summary, kind)
 
     def to_html(self, path: PathLike | None = None, *, title: str | None = None) -> str:
-        """The report, as one self-contained page. It is also written to ``path``, if given."""
+        """The report, as one self-contained page.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write it to as well.
+        title : str, optional
+
+        Returns
+        -------
+        str
+        """
         from polytomy.evaluation.page import page, saved
 
         return saved(page(self._summary, self._columns, title), path)

@@ -96,7 +96,7 @@ class Summary:
     @cached_property
     def matrix(self) -> Array:
         """The confusion matrix, in whole numbers if the weights are."""
-        matrix = self.sums.matrix[np.ix_(np.append(self._order, -1), self._order)]
+        matrix: Array = self.sums.matrix[np.ix_(np.append(self._order, -1), self._order)]
         whole = (matrix % 1 == 0).all() and matrix.sum() < 2**53
         return matrix.astype(np.int64) if whole else matrix
 

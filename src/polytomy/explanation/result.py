@@ -37,6 +37,15 @@ class Explanation:
     importance : dict of str to float
         The mean size of each column's contributions, largest first.
     method : {"linear", "shapley"}
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_wine
+    >>> X, y = load_wine(return_X_y=True, as_frame=True)
+    >>> why = pt.explain(pt.SoftmaxClassifier().fit(X, y), X)
+    >>> int(why.prediction[0]), int(why.rival[0])
+    (0, 2)
     """
 
     def __init__(
@@ -74,10 +83,18 @@ class Explanation:
 
         A name is a column, or ``"column: word"`` for a word or pair of words in a column of text.
 
+        Parameters
+        ----------
+        top : int, default=3
+
+        Returns
+        -------
+        list of n lists of (name, contribution)
+
         Examples
         --------
-        >>> pt.explain(model, tickets).reasons(2)[0]
-        [('message: refund', 2.31), ('amount', -0.42)]
+        >>> [(name, round(value, 1)) for name, value in why.reasons(2)[0]]
+        [('proline', 3.1), ('flavanoids', 2.1)]
         """
         names = self._inputs.names
         inputs, values = (array.tolist() for array in self._strongest(_checked(top)))
@@ -87,11 +104,22 @@ class Explanation:
         ]
 
     def plot(self, row: int | None = None, *, top: int = _SHOWN) -> "Drawing":
-        """A matplotlib figure of the ``top`` most important columns, or of one ``row``'s reasons.
+        """A bar chart of the most important columns, or of one row's reasons.
+
+        Parameters
+        ----------
+        row : int, optional
+            A position in X.
+        top : int, default=15
+            How many bars to draw.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
 
         Examples
         --------
-        >>> pt.explain(model, X).plot().savefig("importance.png")
+        >>> why.plot().savefig("importance.png")
         """
         if row is None:
             return self._importance.plot(_checked(top))
@@ -101,7 +129,13 @@ class Explanation:
         return self._row(int(row) % size).plot(_checked(top))
 
     def to_dict(self) -> dict[str, Any]:
-        """The importance of the columns and words, as ``polytomy explain --json`` prints it."""
+        """The importance of the columns and words, as ``polytomy explain --json`` prints it.
+
+        Returns
+        -------
+        dict
+            With the keys ``rows``, ``method``, ``importance`` and ``words``.
+        """
         return self._importance.to_dict()
 
     def __repr__(self) -> str:

@@ -81,6 +81,18 @@ def mlogit(
         If some coefficients are infinite.
     DataWarning
         If rows, classes or terms are left out, or there are few clusters.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> fit = pt.mlogit("grade ~ bmi + C(sex)", data, reference=0)
+    >>> fit.terms
+    ('Intercept', 'bmi', 'sex[2]')
+    >>> fit.rrr[:, 1].round(2)  # for a unit of bmi, classes 1 and 2 against class 0
+    array([1.28, 1.63])
     """
     options = Options(
         reference=reference,

@@ -76,10 +76,15 @@ def ologit(
 
     Examples
     --------
-    >>> data = {"dose": [1, 2, 3, 4] * 3, "pain": [2, 2, 1, 0, 2, 1, 1, 1, 1, 2, 0, 0]}
-    >>> fit = ologit("pain ~ dose", data)
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> fit = pt.ologit("grade ~ bmi + C(sex)", data)
     >>> fit.terms, fit.cuts
-    (('dose',), ('0|1', '1|2'))
+    (('bmi', 'sex[2]'), ('0|1', '1|2'))
+    >>> fit.odds_ratios()["odds_ratio"].round(2)
+    array([1.35, 0.9 ])
     """
     require_choice("link", link, ("logit", "probit"))
     if not isinstance(non_parallel, Iterable | None) or isinstance(non_parallel, Mapping):

@@ -79,6 +79,13 @@ def read_table(
     DataWarning
         If a few cells in a column of numbers or dates are neither, and are read as missing; or
         if a row of units, totals or notes is skipped; or if the encoding is a guess.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> _ = Path("sales.csv").write_text("city;price\\nBonn;1,50\\nLyon;12,25\\n")
+    >>> read_table("sales.csv")["price"].to_list()
+    [1.5, 12.25]
     """
     options = ReadOptions(
         format=format,

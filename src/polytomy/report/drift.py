@@ -79,7 +79,13 @@ class Drift:
         return bool(self.flagged) or self.predictions.moved
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures of ``polytomy drift --json``."""
+        """The figures of ``polytomy drift --json``.
+
+        Returns
+        -------
+        dict
+            With the keys ``rows``, ``moved``, ``flagged``, ``columns`` and ``predictions``.
+        """
         return {
             "rows": self.n_rows,
             "moved": self.moved,

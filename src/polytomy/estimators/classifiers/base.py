@@ -51,16 +51,48 @@ class Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @block_by_block
     def decision_function(self, X: Any) -> Array:
-        """Scores of shape (n, K); for two classes, of shape (n,) and in favour of the second."""
+        """The score of each class, of which the highest is predicted.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            For two classes, of shape (n,) and in favour of the second.
+        """
         return self._model.scores(self._features(X))
 
     @block_by_block
     def predict(self, X: Any) -> Array:
-        """The most probable class of each row. Numeric labels for a tensor come as a tensor."""
+        """The most probable class of each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+            Labels from ``classes_``. Numeric labels for a tensor come as a tensor.
+        """
         return labels_beside(self.classes_, self._model.predict(self._features(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of rows, or of their weight, that is predicted correctly."""
+        """The accuracy on labelled rows. `evaluate` has further scores, with confidence intervals.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+        y : array of shape (n,)
+        sample_weight : array of shape (n,), optional
+
+        Returns
+        -------
+        float
+            The share of rows, or of their weight, that is predicted correctly.
+        """
         if is_dask(X):
             return accuracy_on_dask(self, X, y, sample_weight)
         correct = validation.is_correct(self.predict(X), y)
@@ -69,12 +101,31 @@ class Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @block_by_block
     def predict_proba(self, X: Any) -> Array:
-        """Probabilities of shape (n, K), in the order of ``classes_``."""
+        """The probability of each class.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            The columns are in the order of ``classes_``, and each row sums to 1.
+        """
         return self._model.proba(self._features(X))
 
     @block_by_block
     def predict_log_proba(self, X: Any) -> Array:
-        """Log-probabilities of shape (n, K), finite even where a probability rounds to 0."""
+        """The logarithm of `predict_proba`, finite even where a probability rounds to 0.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+        """
         return self._model.log_proba(self._features(X))
 
     @property
@@ -170,6 +221,20 @@ class Classifier(Predictor):
             A weight of 3 counts a row three times; 0 leaves it out.
         groups : array of shape (n,), optional
             Rows of one group stay in one fold, under ``C="cv"`` or in an estimator's own folds.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        InputError
+            If X has missing values, y has one class, or an argument is out of range.
+
+        Warns
+        -----
+        ConvergenceWarning
+            If the fit stopped short of its optimum. ``convergence_`` says by how much.
         """
         self._check_parameters()
         names = validation.feature_names(X)

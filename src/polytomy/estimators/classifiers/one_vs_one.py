@@ -86,6 +86,17 @@ class OvOClassifier(Reduction):
         and above 16 MB gives an array-like that does so when its values are first read.
     estimators_ : list
         The fitted clones of ``estimator``, one for each pair, with the second class as 1.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = pt.OvOClassifier().fit(X, y)
+    >>> model.pairs_.tolist()
+    [[0, 1], [0, 2], [1, 2]]
+    >>> model.predict_proba(X[[77]]).round(2)
+    array([[0.01, 0.46, 0.53]])
     """
 
     def __init__(
@@ -135,12 +146,42 @@ class OvOClassifier(Reduction):
 
     @block_by_block
     def votes(self, X: Any) -> Array:
-        """How many pairs each class wins, of shape (n, K)."""
+        """How many pairs each class wins.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            Each row sums to the number of pairs.
+
+        Examples
+        --------
+        >>> model.votes(X[[77]]).tolist()
+        [[0, 1, 2]]
+        """
         return self._model.votes(self._features(X))
 
     @block_by_block
     def pair_scores(self, X: Any) -> Array:
-        """Margins of shape (n, pairs), in the order of ``pairs_``; above 0 for the second."""
+        """The margin of each binary model.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n, pairs)
+            In the order of ``pairs_``, and above 0 in favour of the second class.
+
+        Examples
+        --------
+        >>> model.pair_scores(X[[77]]).round(1)
+        array([[6.8, 4. , 0.1]])
+        """
         X = self._features(X)
         K = self._model.margins.n_classes
         _require_room(X.shape[0] * K * (K - 1), "pair_scores")
@@ -148,7 +189,22 @@ class OvOClassifier(Reduction):
 
     @block_by_block
     def pair_proba(self, X: Any) -> Array:
-        """``r[:, i, j] = P(i | i or j)`` of shape (n, K, K), as ``couple`` takes it."""
+        """The probabilities of the binary models, as `couple` takes them.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n, K, K)
+            ``r[:, i, j] = P(i | i or j)``.
+
+        Examples
+        --------
+        >>> pt.couple(model.pair_proba(X[[77]])).round(2)
+        array([[0.01, 0.46, 0.53]])
+        """
         X = self._features(X)
         _require_room(2 * X.shape[0] * len(self.classes_) ** 2, "pair_proba")
         return self._model.pair_proba(X)
@@ -156,12 +212,21 @@ class OvOClassifier(Reduction):
     def diagnose(self, X: Any) -> Diagnosis:
         """How clearly the pairs decided each row.
 
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
         Returns
         -------
         Diagnosis
             ``tied`` (n,): whether classes share the most votes. ``condorcet`` (n,): whether one
             beat all others. ``top_cycle`` (n, K): the mask of the fewest classes that each beat
             all the rest. ``disagreement`` (n,): the Wu-Lin-Weng objective at its optimum.
+
+        Examples
+        --------
+        >>> int(model.diagnose(X).tied.sum())
+        0
         """
         return self._model.diagnose(self._features(X))
 

@@ -49,6 +49,21 @@ class OvRClassifier(Reduction):
         describes the worst of the binary fits.
     estimators_ : list
         The fitted clones of ``estimator``, one for each class that has weight.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = pt.OvRClassifier().fit(X, y)
+    >>> model.predict(X[[0, 50, 100]])
+    array([0, 1, 2])
+
+    Any binary classifier can take the place of logistic regression:
+
+    >>> from sklearn.svm import SVC
+    >>> len(pt.OvRClassifier(SVC()).fit(X, y).estimators_)
+    3
     """
 
     _link = "ovr"

@@ -47,9 +47,11 @@ class OrdinalClassifier(Classifier):
 
     Examples
     --------
+    >>> import polytomy as pt
     >>> X, y = [[0.0], [1.0], [2.0], [3.0]], ["low", "mid", "mid", "high"]
-    >>> OrdinalClassifier(order=["low", "mid", "high"]).fit(X, y).predict([[9.0]])
-    array(['high'], dtype='<U4')
+    >>> model = pt.OrdinalClassifier(order=["low", "mid", "high"]).fit(X, y)
+    >>> model.predict([[-9.0], [1.5], [9.0]]).tolist()
+    ['low', 'mid', 'high']
     """
 
     l1_ratio, fit_intercept = 0.0, True
@@ -83,7 +85,20 @@ class OrdinalClassifier(Classifier):
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit the model. The arguments are those of `SoftmaxClassifier.fit`, for rows in memory."""
+        """Fit the model, to rows in memory.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+        y : array of shape (n,)
+            An ordered pandas Categorical or a polars Enum gives the order, if ``order`` does not.
+        sample_weight, groups : arrays of shape (n,), optional
+            As for `SoftmaxClassifier.fit`.
+
+        Returns
+        -------
+        self
+        """
         refuse_blocks(X, type(self).__name__)
         self._declared = declared_order(y)
         try:

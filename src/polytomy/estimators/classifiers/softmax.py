@@ -84,6 +84,18 @@ class SoftmaxClassifier(Classifier):
         With ``C="cv"``, the values tried (``Cs``) and their ``scores`` on each fold.
     n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = pt.SoftmaxClassifier().fit(X, y)
+    >>> model.predict_proba(X[[0, 70]]).round(2)
+    array([[0.98, 0.02, 0.  ],
+           [0.  , 0.44, 0.56]])
+    >>> model.coef_.shape, model.convergence_.converged
+    ((3, 4), True)
     """
 
     _link = "softmax"

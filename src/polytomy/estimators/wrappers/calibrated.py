@@ -43,6 +43,15 @@ class CalibratedClassifier(HeldOutWrapper):
         Those of the estimator, if it is one of ours; otherwise None.
     n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = pt.CalibratedClassifier(pt.OvOClassifier(rule="vote"), "platt").fit(X, y)
+    >>> model.predict_proba(X[[0]]).round(1)
+    array([[1., 0., 0.]])
     """
 
     def __init__(

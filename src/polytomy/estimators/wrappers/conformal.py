@@ -61,6 +61,16 @@ class ConformalClassifier(HeldOutWrapper):
         Those of the estimator, if it is one of ours; otherwise None.
     n_features_in_, feature_names_in_
         As in scikit-learn.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = pt.ConformalClassifier(coverage=0.99).fit(X, y)
+    >>> model.predict_set(X[[0, 70]])
+    array([[ True, False, False],
+           [False,  True,  True]])
     """
 
     def __init__(
@@ -86,7 +96,22 @@ class ConformalClassifier(HeldOutWrapper):
 
     @block_by_block
     def predict_set(self, X: Any) -> Array:
-        """Booleans of shape (n, K): whether each of ``classes_`` is in each row's set."""
+        """The prediction set of each row.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of bool, of shape (n, K)
+            Whether each of ``classes_`` is in each row's set.
+
+        Examples
+        --------
+        >>> [model.classes_[members].tolist() for members in model.predict_set(X[[0, 70]])]
+        [[0], [1, 2]]
+        """
         return cast(Array, self._state.model.sets(self._features(X)))
 
     @property

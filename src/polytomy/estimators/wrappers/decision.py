@@ -65,9 +65,13 @@ class DecisionClassifier(MetaPredictor):
 
     Examples
     --------
-    >>> costs = {"well": {"ill": 1}, "ill": {"well": 20}}
-    >>> model = DecisionClassifier(SoftmaxClassifier(), costs, min_confidence=0.7).fit(X, y)
-    >>> answered = model.predict(X_new)[~model.abstains(X_new)]
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> costs = [[0, 1, 1], [1, 0, 1], [10, 10, 0]]  # missing class 2 is dear
+    >>> model = pt.DecisionClassifier(costs=costs, min_confidence=0.7).fit(X, y)
+    >>> model.predict(X[[0, 70]])
+    array([0, 2])
     """
 
     def __init__(
@@ -87,6 +91,10 @@ class DecisionClassifier(MetaPredictor):
         y : array of shape (n,)
         sample_weight, groups : arrays of shape (n,), optional
             Passed to the estimator.
+
+        Returns
+        -------
+        self
         """
         estimator = self._inner()
         self._check_parameters(estimator)
@@ -100,22 +108,70 @@ class DecisionClassifier(MetaPredictor):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The class of least expected cost for each row, even for one on which it `abstains`."""
+        """The class of least expected cost for each row, even for one on which it `abstains`.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n,)
+        """
         return super().predict(X)
 
     @block_by_block
     def abstains(self, X: Any) -> Array:
-        """Booleans of shape (n,): whether no class of a row reaches ``min_confidence``."""
+        """Whether no class of a row reaches ``min_confidence``.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of bool, of shape (n,)
+
+        Examples
+        --------
+        >>> model.abstains(X[[0, 70]])
+        array([False,  True])
+        """
         return decision_rule(self._model).abstains(self.predict_proba(X))
 
     @block_by_block
     def expected_costs(self, X: Any) -> Array:
-        """What predicting each of ``classes_`` would cost on average, of shape (n, K)."""
+        """What predicting each class would cost on average.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of shape (n, K)
+            The columns are in the order of ``classes_``.
+
+        Examples
+        --------
+        >>> model.expected_costs(X[[70]]).round(1)
+        array([[6. , 5.6, 0.4]])
+        """
         return decision_rule(self._model).expected_costs(self.predict_proba(X))
 
     @available_if(_gives_sets)  # type: ignore[untyped-decorator]
     def predict_set(self, X: Any) -> Array:
-        """The prediction sets of the `ConformalClassifier` inside, of shape (n, K)."""
+        """The prediction sets of the `ConformalClassifier` inside, if there is one.
+
+        Parameters
+        ----------
+        X : array, sparse matrix, data frame or tensor of shape (n, p)
+
+        Returns
+        -------
+        ndarray of bool, of shape (n, K)
+            Whether each of ``classes_`` is in each row's set.
+        """
         estimator = self.estimator_
         if isinstance(estimator, Pipeline) and len(estimator) > 1:
             X = estimator[:-1].transform(X)

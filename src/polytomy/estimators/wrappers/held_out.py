@@ -76,6 +76,10 @@ class HeldOutWrapper(MetaPredictor):
             A weight of 3 counts a row three times; 0 leaves it out.
         groups : array of shape (n,), optional
             Rows of one group stay in one fold.
+
+        Returns
+        -------
+        self
         """
         estimator, frozen = self._inner(), isinstance(self.estimator, FrozenEstimator)
         check_classifier(estimator, "cv=3")

@@ -19,7 +19,19 @@ _CANCELLED = 1e-12
 
 
 class EstimateTable(ResultTable):
-    """Effects, probabilities or differences between them, with their joint covariance."""
+    """Effects, probabilities or differences between them, with their joint covariance.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> fit = pt.ologit("grade ~ bmi + C(sex)", data)
+    >>> table = fit.probabilities({"bmi": [22, 32]})
+    >>> table["estimate"].round(2)
+    array([0.69, 0.28, 0.04, 0.1 , 0.47, 0.43])
+    """
 
     def __init__(self, content: Content, fit: Estimates, gradients: Floats) -> None:
         super().__init__(content)
@@ -43,13 +55,15 @@ class EstimateTable(ResultTable):
         base : label, optional
             The value that the others are compared with. By default the first.
 
+        Returns
+        -------
+        EstimateTable
+            It can be differenced again, as for an interaction.
+
         Examples
         --------
-        Whether an effect differs between groups, and a second difference of probabilities:
-
-        >>> fit.effects("age", by="sex").difference("sex")  # doctest: +SKIP
-        >>> table = fit.probabilities({"age": [30, 60], "sex": None})  # doctest: +SKIP
-        >>> table.difference("age").difference("sex")  # doctest: +SKIP
+        >>> table.difference("bmi")["estimate"].round(2)
+        array([-0.59,  0.19,  0.4 ])
         """
         content = self._content
         require(column, content.labels, "The table has no column of labels")
@@ -78,11 +92,17 @@ class EstimateTable(ResultTable):
         weights : array of shape (rows,) or (combinations, rows)
             One weight for each row of this table.
 
+        Returns
+        -------
+        EstimateTable
+            A row for each combination.
+
         Examples
         --------
-        The probability of the two highest of four classes:
+        The probability of the two higher classes, at a bmi of 32:
 
-        >>> fit.probabilities({"age": 40}).combine([0, 0, 1, 1])  # doctest: +SKIP
+        >>> table.combine([0, 0, 0, 0, 1, 1])["estimate"].round(2)
+        array([0.9])
         """
         matrix = weight_matrix(weights, len(self._gradients), "row of the table")
         labels = {"combination": [str(place + 1) for place in range(len(matrix))]}

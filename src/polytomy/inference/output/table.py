@@ -68,7 +68,17 @@ class Content:
 class ResultTable:
     """Estimates or tests, one a row. ``table["se"]`` is a column as an array.
 
-    Each ``to_*`` method that gives text also writes it to ``path``, if one is given.
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> table = pt.mlogit("grade ~ bmi + C(sex)", data).test()
+    >>> table["variable"].tolist(), table["df"].tolist()
+    (['bmi', 'sex'], [2, 2])
+    >>> table.to_csv().splitlines()[0]
+    'variable,chi2,df,p'
     """
 
     def __init__(self, content: Content) -> None:
@@ -86,7 +96,12 @@ class ResultTable:
         return np.array(columns[name])
 
     def to_frame(self) -> Any:
-        """The table as a pandas frame if the data was one, and as a polars frame otherwise."""
+        """The table as a pandas frame if the data was one, and as a polars frame otherwise.
+
+        Returns
+        -------
+        pandas.DataFrame or polars.DataFrame
+        """
         if self._content.pandas:
             import pandas as pd
 
@@ -96,37 +111,97 @@ class ResultTable:
         return pl.DataFrame(self._content.shown, strict=False)
 
     def to_csv(self, path: Destination = None) -> str:
-        """Every column at full precision. Labels stay text in a spreadsheet."""
+        """Every column at full precision. Labels stay text in a spreadsheet.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write it to as well.
+
+        Returns
+        -------
+        str
+        """
         text = io.StringIO()
         rows = [list(self._content.shown), *(row.values() for row in self._rows())]
         csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
         return _written(text.getvalue(), path)
 
     def to_json(self, path: Destination = None) -> str:
-        """Strict JSON, in which a figure that is not finite is null."""
+        """Strict JSON, in which a figure that is not finite is null.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write it to as well.
+
+        Returns
+        -------
+        str
+        """
         content = self._content
         record = {"title": content.title, **content.record, "level": content.level}
         record |= {"notes": content.notes, "rows": self._rows()}
         return _written(json.dumps(_finite(record), indent=2) + "\n", path)
 
     def to_markdown(self, path: Destination = None) -> str:
-        """The table as it prints, in Markdown."""
+        """The table as it prints, in Markdown.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write it to as well.
+
+        Returns
+        -------
+        str
+        """
         return _written(self._layout().markdown(), path)
 
     def to_latex(self, path: Destination = None) -> str:
-        """The table as it prints, as a LaTeX ``table`` that needs the booktabs package."""
+        """The table as it prints, as a LaTeX ``table`` that needs the booktabs package.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write it to as well.
+
+        Returns
+        -------
+        str
+        """
         return _written(self._layout().latex(), path)
 
     def to_html(self, path: Destination = None) -> str:
-        """The table as it prints, as an HTML page."""
+        """The table as it prints, as an HTML page.
+
+        Parameters
+        ----------
+        path : str or path-like, optional
+            A file to write it to as well.
+
+        Returns
+        -------
+        str
+        """
         return _written(page([self]), path)
 
     def to_xlsx(self, path: str | PathLike[str]) -> None:
-        """Write an Excel workbook, with figures at full precision and labels as text."""
+        """Write an Excel workbook, with figures at full precision and labels as text.
+
+        Parameters
+        ----------
+        path : str or path-like
+        """
         Path(path).write_bytes(workbook({"table": self}))
 
     def plot(self) -> "Figure":
-        """A matplotlib figure of the estimates and their intervals."""
+        """A matplotlib figure of the estimates and their intervals.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
         from polytomy.inference.output.plots import plot_table
 
         return plot_table(self._content)

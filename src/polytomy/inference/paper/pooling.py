@@ -38,14 +38,21 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
 
     Returns
     -------
-    table
+    ResultTable
         The mean estimates, with standard errors that include the variance between imputations,
         t tests on each row's ``df``, and ``fmi``, the fraction of missing information. Pooled fits
         can go into `regression_table`.
 
     Examples
     --------
-    >>> pool(mlogit("y ~ x", data, reference="a") for data in imputed)  # doctest: +SKIP
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> imputed = [data.assign(bmi=data["bmi"].mask(data.index < 9, fill)) for fill in (22, 26, 30)]
+    >>> pooled = pt.pool(pt.ologit("grade ~ bmi", each) for each in imputed)
+    >>> pooled["estimate"].round(2)
+    array([0.3 , 7.46, 9.96])
     """
     tables = [] if isinstance(results, ResultTable) else list(results)
     if len(tables) < 2 or not all(isinstance(table, ResultTable) for table in tables):

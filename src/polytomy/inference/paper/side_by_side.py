@@ -72,7 +72,7 @@ def regression_table(
 
     Returns
     -------
-    table
+    ResultTable
         It prints, and has ``to_markdown``, ``to_latex``, ``to_html``, ``to_xlsx`` and ``to_csv``.
 
     Warns
@@ -82,7 +82,14 @@ def regression_table(
 
     Examples
     --------
-    >>> regression_table({"Crude": crude, "Adjusted": full}).to_latex("t.tex")  # doctest: +SKIP
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> crude, adjusted = pt.ologit("grade ~ bmi", data), pt.ologit("grade ~ bmi + bp", data)
+    >>> table = pt.regression_table({"Crude": crude, "Adjusted": adjusted})
+    >>> print(table.to_csv().splitlines()[1])
+    bmi,,"1.35 (1.28, 1.42)","1.30 (1.23, 1.37)"
     """
     named = _named(fits)
     if type(digits) is not int or not 0 <= digits <= _MOST_DIGITS:

@@ -89,11 +89,17 @@ class FitResult(CoefficientTable, ABC):
             Coefficient to weight. A multinomial fit's coefficient is a ``(class, term)``; an
             ordinal fit's is one of its ``terms`` or ``cuts``. Or a weight for each row of ``cov``.
 
+        Returns
+        -------
+        ResultTable
+            A row for each combination.
+
         Examples
         --------
-        The odds ratio of ten years of age among men, under ``"y ~ age * sex"``:
+        The relative-risk ratio of class 2 for five units of bmi:
 
-        >>> fit.combine({"age": 10, "age:sex[male]": 10})  # doctest: +SKIP
+        >>> fit.combine({(2, "bmi"): 5})["rrr"].round(1)
+        array([11.5])
         """
         if not combinations:
             raise InputError("Give at least one combination, as a dict of coefficients to weights.")
@@ -131,6 +137,16 @@ class FitResult(CoefficientTable, ABC):
             variable in turn, then each interaction that is not part of a higher one.
         method : {"wald", "lr"}
             The likelihood-ratio test refits the same rows, and needs the classical covariance.
+
+        Returns
+        -------
+        ResultTable
+            A row for each test, with ``chi2`` (``F`` for a survey), ``df`` and ``p``.
+
+        Examples
+        --------
+        >>> fit.test("sex", method="lr")["p"].round(2)
+        array([0.63])
         """
         groups = [listed_names(v) for v in variables]
         groups = groups or restrictions.usual_groups(self._fit)
@@ -155,6 +171,16 @@ class FitResult(CoefficientTable, ABC):
             By default, all.
         at, at_means, by
             As for `probabilities`.
+
+        Returns
+        -------
+        EstimateTable
+            A row for each effect and class, with ``estimate``, ``se``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> fit.effects("bmi")["estimate"].round(3)
+        array([-0.054,  0.019,  0.035])
         """
         names = [name for given in variables for name in listed_names(given)]
         return self._estimates(*effects.effects_table(self._fit, names, at, at_means, by))
@@ -174,6 +200,16 @@ class FitResult(CoefficientTable, ABC):
         by : str, list of str, column or dict, optional
             Report each subgroup from its own rows. Variables of the formula go by name; any other
             by its values, one for each row of the data: ``data["site"]``, or ``{"site": values}``.
+
+        Returns
+        -------
+        EstimateTable
+            A row for each setting and class, with ``estimate``, ``se``, ``lower`` and ``upper``.
+
+        Examples
+        --------
+        >>> fit.probabilities({"bmi": 30})["estimate"].round(2)
+        array([0.17, 0.52, 0.31])
         """
         return self._estimates(*effects.probabilities_table(self._fit, at, at_means, by))
 
@@ -182,9 +218,19 @@ class FitResult(CoefficientTable, ABC):
 
         Both must have used the same rows, maximum likelihood and the classical covariance.
 
+        Parameters
+        ----------
+        other : MLogitResult or OLogitResult
+
+        Returns
+        -------
+        ResultTable
+            One row, with ``chi2``, ``df`` and ``p``.
+
         Examples
         --------
-        >>> mlogit("y ~ ns(age, df=4)", data).lr_test(mlogit("y ~ age", data))  # doctest: +SKIP
+        >>> fit.lr_test(pt.mlogit("grade ~ bmi", data))["p"].round(2)
+        array([0.63])
         """
         if not isinstance(other, FitResult):
             raise InputError("lr_test takes another fit of mlogit or ologit, with its rows.")
@@ -198,14 +244,15 @@ class FitResult(CoefficientTable, ABC):
 
         Returns
         -------
-        table
+        ResultTable
             ``row``, the position in the data; the ``observed`` class and its ``probability``; the
             ``pearson`` and ``deviance`` residuals, and for an ordinal fit the signed ``residual``;
             ``leverage``; and ``cook``, Cook's distance.
 
         Examples
         --------
-        >>> fit.diagnostics().to_frame().sort("cook").tail(5)  # doctest: +SKIP
+        >>> int(fit.diagnostics()["cook"].argmax())  # the most influential row
+        78
         """
         return self._table("Residuals and influence", diagnostics.by_row(self._fit), ())
 
@@ -215,9 +262,19 @@ class FitResult(CoefficientTable, ABC):
         It is Hosmer and Lemeshow's test under the classical covariance. Under any other, the
         groups are added to the model and given a Wald test.
 
+        Parameters
+        ----------
+        groups : int, default=10
+
+        Returns
+        -------
+        ResultTable
+            One row, with ``groups``, ``chi2`` (``F`` for a survey), ``df`` and ``p``.
+
         Examples
         --------
-        >>> fit.goodness_of_fit(groups=8)["p"]  # doctest: +SKIP
+        >>> fit.goodness_of_fit(groups=8)["p"].round(2)
+        array([0.26])
         """
         with single_threaded_blas():
             return self._table(*diagnostics.goodness_of_fit(self._fit, groups))

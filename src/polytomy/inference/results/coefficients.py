@@ -52,7 +52,9 @@ class CoefficientTable(ResultTable):
 
         Examples
         --------
-        >>> fit.predict_proba({"age": [30, 60]}, labelled=True)["Democrat"]  # doctest: +SKIP
+        >>> fit.predict_proba({"bmi": [22, 32], "sex": [1, 2]}).round(2)
+        array([[0.66, 0.31, 0.02],
+               [0.09, 0.44, 0.47]])
         """
         proba, notes = prediction.predict_rows(self._fit, data)
         for note in notes:

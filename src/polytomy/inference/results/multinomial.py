@@ -43,6 +43,16 @@ class MLogitResult(FitResult):
         Each spline's term to its ``"knots"`` and ``"Boundary.knots"``.
     formula, reference, method, cov_type, notes
         What was fitted, and what a reader should know.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> fit = pt.mlogit("grade ~ bmi + C(sex)", data, reference=0)
+    >>> fit.classes, fit.coef.shape
+    ((0, 1, 2), (2, 3))
     """
 
     _RECORDED = ("reference",)
@@ -58,13 +68,39 @@ class MLogitResult(FitResult):
         return "Multinomial logit", ("Reference class", str(self.reference)), columns
 
     def risk_ratios(self) -> ResultTable:
-        """Relative-risk ratios with their intervals, as a table of their own."""
+        """Relative-risk ratios with their intervals, as a table of their own.
+
+        Returns
+        -------
+        ResultTable
+            ``class``, ``term``, ``rrr``, ``z``, ``p``, ``rrr_lower`` and ``rrr_upper``.
+
+        Examples
+        --------
+        >>> fit.risk_ratios()["rrr"].shape
+        (6,)
+        """
         shown = ("class", "term", "rrr", "z", "p", "rrr_lower", "rrr_upper")
         columns = {name: self._content.columns[name] for name in shown}
         return self._table(f"Relative-risk ratios against {self.reference}", columns, self.notes)
 
     def contrast(self, first: Any, second: Any) -> ResultTable:
-        """The coefficients of class ``first``, as if ``second`` were the reference."""
+        """The coefficients of class ``first``, as if ``second`` were the reference.
+
+        Parameters
+        ----------
+        first, second : class
+
+        Returns
+        -------
+        ResultTable
+            A row for each term.
+
+        Examples
+        --------
+        >>> fit.contrast(2, 1)["estimate"].round(2)
+        array([-7.86,  0.24,  0.21])
+        """
         pair = self._pair(first, second)
         values, cov = self._fit.linear(
             self._fit.on_terms(restrictions.between(*pair, len(self.classes)))
@@ -76,7 +112,25 @@ class MLogitResult(FitResult):
     def test_merge(
         self, first: Any = None, second: Any = None, *, method: str = "wald"
     ) -> ResultTable:
-        """Test that two classes differ only in their intercept. By default, every pair."""
+        """Test that two classes differ only in their intercept.
+
+        Parameters
+        ----------
+        first, second : class, optional
+            By default, every pair.
+        method : {"wald", "lr"}
+            The likelihood-ratio test needs the classical covariance.
+
+        Returns
+        -------
+        ResultTable
+            A row for each test, with ``chi2`` (``F`` for a survey), ``df`` and ``p``.
+
+        Examples
+        --------
+        >>> fit.test_merge()["chi2"].round(1)
+        array([ 49. , 100.8,  38.9])
+        """
         pairs = list(combinations(range(len(self.classes)), 2))
         if (first is None) != (second is None):
             raise InputError("Name two classes to merge, or none for every pair.")

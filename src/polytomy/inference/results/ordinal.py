@@ -49,6 +49,16 @@ class OLogitResult(FitResult):
         The coefficients with no finite maximum-likelihood estimate. A shared slope's cut is "".
     link, non_parallel
         What was fitted.
+
+    Examples
+    --------
+    >>> import polytomy as pt
+    >>> from sklearn.datasets import load_diabetes
+    >>> data = load_diabetes(as_frame=True, scaled=False).frame
+    >>> data["grade"] = (data["target"] // 120).astype(int)
+    >>> fit = pt.ologit("grade ~ bmi + C(sex)", data)
+    >>> fit.coef.round(2), fit.thresholds.round(2)
+    (array([ 0.3, -0.1]), array([7.39, 9.9 ]))
     """
 
     _RECORDED = ("link", "non_parallel")
@@ -73,7 +83,18 @@ class OLogitResult(FitResult):
         return model, ("Order", " < ".join(map(str, self.classes))), labels | figures
 
     def odds_ratios(self) -> ResultTable:
-        """Ratios of the odds of a higher class, with their intervals, as a table of their own."""
+        """Ratios of the odds of a higher class, with their intervals, as a table of their own.
+
+        Returns
+        -------
+        ResultTable
+            ``term``, ``odds_ratio``, ``z``, ``p``, ``odds_ratio_lower`` and ``odds_ratio_upper``.
+
+        Examples
+        --------
+        >>> fit.odds_ratios()["odds_ratio"].round(2)
+        array([1.35, 0.9 ])
+        """
         if self.link != "logit":
             raise InputError(
                 f"A probit has no odds ratios. Use its effects, or {option('link', 'logit')}."
@@ -99,9 +120,15 @@ class OLogitResult(FitResult):
         method : {"wald", "lr"}
             The likelihood-ratio test needs the classical covariance.
 
+        Returns
+        -------
+        ResultTable
+            A row for each test, with ``chi2`` (``F`` for a survey), ``df`` and ``p``.
+
         Examples
         --------
-        >>> fit.test_parallel("age", ["sex", "site"], method="lr")["p"]  # doctest: +SKIP
+        >>> fit.test_parallel("bmi", method="lr")["p"].round(2)
+        array([0.55])
         """
         fit = self._fit
         groups = [(", ".join(names), list(names)) for names in map(listed_names, variables)]
