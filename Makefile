@@ -13,15 +13,18 @@ QUICK := tests/io/test_formats.py tests/io/test_text.py tests/tables/test_readin
 	tests/cli/test_mlogit.py tests/comparison/test_report.py \
 	tests/large/test_dask.py::test_frames_stay_in_step_through_a_filter_and_a_shuffle
 
-.PHONY: demo test test-lowest lint bench clean
+.PHONY: demo docs test test-lowest lint bench clean
 
 demo: $(VENV)/.base
 	mkdir -p demo-output
-	$(BIN)/polytomy compare examples/data/wine.csv --target cultivar \
-		--report demo-output/report.html -o demo-output/wine.model
-	$(BIN)/polytomy predict demo-output/wine.model examples/data/wine.csv \
+	$(BIN)/polytomy compare examples/data/digits.csv --target digit --kernels linear --no-boosting \
+		--report demo-output/report.html -o demo-output/digits.model
+	$(BIN)/polytomy predict demo-output/digits.model examples/data/digits.csv --keep digit --top 2 \
 		-o demo-output/predictions.csv
 	head -4 demo-output/predictions.csv
+
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
 
 # PyTorch is a large download, so its tests run only where it is already installed.
 test: $(VENV)/.dev
@@ -41,7 +44,7 @@ bench: $(VENV)/.dev
 
 # Forgets the compiled kernels too.
 clean:
-	rm -rf build dist demo-output .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
+	rm -rf build dist site demo-output .mypy_cache .pytest_cache .ruff_cache .import_linter_cache
 	rm -rf $(LOWEST)/numba
 	find src tests benchmarks -name __pycache__ -prune -exec rm -rf {} +
 
@@ -54,6 +57,10 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet -e '.[dev,dask,onnx]'
+	touch $@ $(VENV)/.base
+
+$(VENV)/.docs: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet -e '.[docs]'
 	touch $@ $(VENV)/.base
 
 $(LOWEST)/.dev: pyproject.toml .ci/lower_bounds.py | $(LOWEST)/bin/python

@@ -6,7 +6,8 @@ import tomllib
 from pathlib import Path
 
 # Old releases of torch may bring gigabytes of GPU libraries, so .ci/run chooses its version.
-UNPINNED_EXTRAS = ("dev", "torch")
+# The tools that test the package and build its manual are not held to their bounds.
+UNPINNED_EXTRAS = ("dev", "docs", "torch")
 
 project = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text("utf-8"))[
     "project"

@@ -1,27 +1,57 @@
-"""The code in the README and the docs runs, and their links lead somewhere."""
+"""The code in the README and the docs runs and prints what they show, and their links work."""
 
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
 
 import pytest
 
+import polytomy as pt
 from polytomy.cli.main import run
 
 ROOT = Path(__file__).parent.parent
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(r"^\$ polytomy (.*)\n((?:(?!\$).*\n)*)", re.MULTILINE)
+TOKEN = re.compile(r"-?\d+\.\d+|\w+|\S")
 
 
 def examples(page):
-    """The Python blocks and the ``polytomy`` command lines of a page, in order."""
-    for language, code in BLOCK.findall(page.read_text(encoding="utf-8")):
+    """Each Python block or ``polytomy`` command of a page, with the output shown after it."""
+    for language, code, shown in BLOCK.findall(page.read_text(encoding="utf-8")):
         if language == "python":
-            yield code
+            yield code, shown
         elif language == "console":
-            for line in re.findall(r"^\$ polytomy (.*)", code.replace("\\\n", " "), re.MULTILINE):
-                yield shlex.split(line, comments=True)
+            for line, output in COMMAND.findall(code.replace("\\\n", " ")):
+                yield shlex.split(line, comments=True), output
+
+
+def agree(shown, printed):
+    """Fits end anywhere within ``tol``, so a decimal may be off by two in its last place."""
+    if not all(re.fullmatch(r"-?\d+\.\d+", token) for token in (shown, printed)):
+        return shown == printed
+    return abs(float(shown) - float(printed)) < 2.5 * 10 ** -len(shown.partition(".")[2])
+
+
+def shows(shown, printed):
+    """Whether ``shown`` is an excerpt of ``printed``, in which ``...`` stands for any text."""
+    rest = TOKEN.findall(printed)
+    for part in map(TOKEN.findall, shown.split("...")):
+        starts = range(len(rest) - len(part) + 1)
+        start = next((i for i in starts if all(map(agree, part, rest[i:]))), None)
+        if start is None:
+            return False
+        rest = rest[start + len(part) :]
+    return True
+
+
+def test_stale_output_is_noticed():
+    printed = "Accuracy  0.9667\nRows  540\nLog loss  0.0916\n"
+    assert shows("Accuracy 0.9666\n...\nLog loss 0.0916", printed)
+    for stale in ("Accuracy 0.9567", "Rows 541", "0.9667 Log loss", "Log loss ... Accuracy"):
+        assert not shows(stale, printed)
 
 
 def anchors(page):
@@ -31,17 +61,32 @@ def anchors(page):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    if any("import torch" in example for example in examples(page)):
+def test_examples_run(page, tmp_path, monkeypatch, capsys):
+    if any("import torch" in example for example, _ in examples(page)):
         pytest.importorskip("torch")
     shutil.copytree(ROOT / "examples" / "data", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "100")
     names = {"__name__": "__main__"}
-    for example in examples(page):
+    for example, shown in examples(page):
         if isinstance(example, str):
             exec(compile(example, page.name, "exec"), names)
         else:
             assert run(example) == 0, f"polytomy {shlex.join(example)}"
+        printed = capsys.readouterr().out
+        assert shows(shown, printed), f"{page.name} shows\n{shown}\nbut this is printed:\n{printed}"
+
+
+def test_the_script_draws_the_pictures_of_iris(tmp_path):
+    runpy.run_path(str(ROOT / "examples" / "iris_pictures.py"))["main"](tmp_path)
+    kept = {path.name for path in (ROOT / "docs" / "images").glob("iris-*")}
+    assert {path.name for path in tmp_path.iterdir()} == kept
+
+
+def test_every_public_name_has_an_api_entry():
+    pages = (ROOT / "docs" / "reference" / "api").glob("*.md")
+    text = "".join(page.read_text(encoding="utf-8") for page in pages)
+    assert set(re.findall(r"^::: polytomy\.(\w+)$", text, re.MULTILINE)) == set(pt.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
