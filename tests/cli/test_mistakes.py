@@ -33,6 +33,14 @@ def test_counts_compare_as_their_cases_do(polytomy, counts):
     assert table["candidates"]["softmax"]["scores"] == cases["candidates"]["softmax"]["scores"]
 
 
+def test_the_cases_of_a_count_keep_its_line(polytomy, counts, tmp_path):
+    options = ("--target", "food", "--C", 1, "--strategies", "softmax", "--no-boosting")
+    result = polytomy("compare", *counts[0], *options, "--predictions", tmp_path / "p.csv")
+    assert "64 cases" in result.err
+    lines = np.repeat(np.arange(2, 14), pl.read_csv(counts[0][0])["n"])
+    assert pl.read_csv(tmp_path / "p.csv")["line"].to_list() == lines.tolist()
+
+
 def test_columns_that_give_the_target_away_together(polytomy, iris, tmp_path):
     a, b = np.random.default_rng(0).integers(0, 2, (2, 200))
     pl.DataFrame({"a": a, "b": b, "y": a + 2 * b}).write_csv(data := tmp_path / "d.csv")

@@ -126,3 +126,18 @@ def test_compare_takes_an_order_only_when_it_is_given_and_whole():
     assert "Quadratic kappa" in str(pt.compare(X, y, order=WORDS, **quick))
     with pytest.raises(pt.InputError, match="lacks 'high'"):
         pt.compare(X, y, order=WORDS[:2], **quick)
+
+
+def test_compare_takes_the_declared_order_as_fit_does(polytomy, iris, tmp_path):
+    order = ["virginica", "versicolor", "setosa"]
+    rows = pl.read_csv(iris).cast({"species": pl.Enum(order)})
+    rows.write_parquet(data := tmp_path / "ordered.parquet")
+    options = ("--target", "species", "--C", 1, "--no-boosting", "--strategies", "ordinal")
+    found = polytomy("compare", data, *options, "--json", "-o", tmp_path / "best").figures
+    assert pt.load(tmp_path / "best")[-1].order_.tolist() == order
+    X, y = rows.drop("species"), rows["species"]
+    twin = pt.compare(X, y, C=1.0, strategies="ordinal", boosting=False).to_dict()
+    assert list(found["candidates"]) == list(twin["candidates"]) == ["ordinal"]
+    assert found["candidates"]["ordinal"]["scores"] == twin["candidates"]["ordinal"]["scores"]
+    assert "words with no order" in polytomy("compare", iris, *options).error
+    assert "no lasso" in polytomy("compare", data, *options, "--l1-ratio", 1).error

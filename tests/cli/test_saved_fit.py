@@ -41,6 +41,11 @@ def test_evaluate_leaves_out_a_row_with_no_prediction(polytomy, saved):
     result, y = polytomy("evaluate", *files, "--json"), pl.read_csv(files[1])["species"][1:]
     assert "Left out 1 row with no prediction" in result.err
     assert result.figures["log_loss"] == pytest.approx(log_loss(y, proba))
+    rows = pl.read_csv(files[1])[1:]
+    in_python = pt.evaluate(pt.load(files[0]), rows, y).scores
+    assert {name: result.figures[name] for name in in_python} == pytest.approx(
+        {name: score.value for name, score in in_python.items()}
+    )
 
 
 def test_what_only_a_classifier_can_do(polytomy, saved):

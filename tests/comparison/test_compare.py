@@ -206,8 +206,17 @@ def test_a_table_of_counts_is_not_folded_in_silence(form):
     X, y = form(np.eye(8).repeat(3, axis=0)), np.arange(24) % 3
     counts = np.random.default_rng(0).integers(1, 20, size=24)
     options = {"sample_weight": counts, "C": 1.0, "strategies": "softmax"}
+    rows = np.arange(24).repeat(counts)
+    cases = compare(form(np.eye(8)[rows // 3]), y[rows], **options | {"sample_weight": None})
+    table = compare(X, y, **options)
+    assert table.candidates["softmax"].scores == cases.candidates["softmax"].scores
+    assert table.predictions["row"].to_list() == rows.tolist()
+    own_folds = [
+        (np.arange(1, 24, 2), np.arange(0, 24, 2)),
+        (np.arange(0, 24, 2), np.arange(1, 24, 2)),
+    ]
     with pytest.warns(pt.DataWarning, match="table of counts"):
-        assert "table of counts" in str(compare(X, y, **options))
+        assert "table of counts" in str(compare(X, y, cv=own_folds, **options))
     with pytest.warns(pt.DataWarning, match="table of counts"):
         pt.CalibratedClassifier().fit(X, y, counts)
     # Whole patterns are held out on purpose here, and here the weights are not counts.

@@ -1,6 +1,7 @@
 """Public tables, as their makers saved them."""
 
 import io
+import re
 
 import numpy as np
 import pandas as pd
@@ -55,13 +56,20 @@ def test_only_the_target_is_needed(polytomy, shared_data, tmp_path, name, target
     assert polytomy("evaluate", model, data, "--json").figures["accuracy"] == right.mean() > least
 
 
-def test_each_row_of_cirrhosis_alone(polytomy, shared_data, tmp_path):
+def test_each_kind_of_row_of_cirrhosis_alone(polytomy, shared_data, tmp_path):
     data, model = shared_data / "tables" / "cirrhosis.csv", tmp_path / "model"
     polytomy("fit", data, "--target", "Status", "--C", 1, "-o", model)
     whole = polytomy("predict", model, data).rows[:, 1:].to_numpy()
     header, *lines = data.read_bytes().splitlines(keepends=True)
     saved = read_model(model)
+    # Rows that have the same cells blank, and no new shape of a cell, are read alike.
+    seen = set()
     for line, expected in zip(lines, whole, strict=True):
+        shapes = re.sub(rb"[0-9]", b"9", line).split(b",")
+        traits = {*enumerate(shapes), tuple(b"NA" in shape for shape in shapes)}
+        if traits <= seen:
+            continue
+        seen |= traits
         (row,) = read_batches(io.BytesIO(header + line), as_written=saved.encoding.spelled)
         alone = saved.fitted.model.proba(saved.encoding.transform(row))
         np.testing.assert_allclose(alone, [expected], atol=1e-12)

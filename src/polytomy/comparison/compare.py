@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.cross_validation import CrossValidation
-from polytomy.comparison.data import Dataset, Sample, checked_dataset, with_test_set
+from polytomy.comparison.data import Dataset, Sample, as_cases, checked_dataset, with_test_set
 from polytomy.comparison.data_warnings import data_warnings
 from polytomy.comparison.names import BASELINES, OURS, STRATEGIES, joined, make_classifier
 from polytomy.comparison.results import Comparison
@@ -21,6 +22,7 @@ from polytomy.estimators.inputs.arguments import check_flags, is_classifier
 from polytomy.estimators.inputs.splits import make_folds
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.fitting.folds import Folds
+from polytomy.preprocessing.class_order import declared_order
 from polytomy.preprocessing.learning import Overrides
 from polytomy.progress import Progress, progress_bar
 
@@ -70,7 +72,8 @@ def compare(
     X : data frame, array or sparse matrix of shape (n, p)
     y : array of shape (n,)
     sample_weight : array of shape (n,), optional
-        Weighs each row in fitting and in the scores.
+        Weighs each row in fitting and in the scores. In a table of counts, with one row for each
+        pattern and class, each row is repeated by its count, unless ``cv`` gives the folds.
     groups : array of shape (n,), optional
         Rows of one group stay in one fold.
     test : (X_test, y_test) or (X_test, y_test, sample_weight), optional
@@ -78,8 +81,9 @@ def compare(
     order : sequence, optional
         The classes from lowest to highest. `OrdinalClassifier` joins the candidates, and each is
         also scored by its mean absolute error in ranks and its quadratic kappa.
-    strategies : iterable of {"softmax", "ovr", "ovo"}, optional
-        The default is all, less one-vs-one beyond 300 classes.
+    strategies : iterable of {"softmax", "ovr", "ovo", "ordinal"}, optional
+        The default is the first three, less one-vs-one beyond 300 classes. Without ``order``,
+        "ordinal" takes the order that ``y`` declares, or that of its numbers.
     kernels : iterable of {"linear", "rbf"} or None, default=("linear",)
         Each strategy is tried with each. gamma is chosen with C, or is ``"scale"`` if C is given.
         None is the command line's default: linear, and one-vs-one with the RBF kernel if `plan`
@@ -122,6 +126,10 @@ def compare(
         if not isinstance(cv, int) or cv != 5:
             raise InputError("test takes the place of the folds. Give either it or cv.")
         data = with_test_set(data, test)
+    if not isinstance(strategies, str | None):
+        strategies = list(strategies)
+    if order is None and asks_for_ordinal(strategies):
+        order = declared_order(y)
     options = {"C": C, "l1_ratio": l1_ratio, "class_weight": class_weight, "scoring": scoring}
     options |= {"one_se": one_se, "random_state": random_state, "n_jobs": n_jobs, "order": order}
     remedies = options_within("encoder=TableEncoder({})", TableEncoder().get_params())
@@ -140,13 +148,16 @@ def compare_dataset(
     if entries.boosting is not None:
         check_flags(boosting=entries.boosting)
     ours, excluded = _our_fits(entries, options, int(present.sum()))
-    if options.get("order") is not None:
-        data = replace(data, ranks=class_ranks(np.array(data.labels, object), options["order"]))
-        ours = ["ordinal", *ours]
+    if isinstance(cv, Integral):  # the user's own folds count the rows as given
+        data = as_cases(data)
+    if options.get("order") is not None or asks_for_ordinal(entries.strategies):
+        data = replace(data, ranks=class_ranks(np.array(data.labels, object), options.get("order")))
         if present.sum() == 2 or options["l1_ratio"]:
-            excluded["ordinal"] = Candidate(
-                "skipped", "It needs three classes or more, and no lasso."
-            )
+            needs = "needs three classes or more, and no lasso"
+            if not ours:
+                raise InputError(f"The ordinal model {needs}. Name another strategy.")
+            excluded["ordinal"] = Candidate("skipped", f"It {needs}.")
+        ours = ["ordinal", *ours]
     boosting = None if entries.boosting is None else bool(entries.boosting)
     estimators = _checked_estimators(entries.estimators)
     validation = CrossValidation(
@@ -165,6 +176,10 @@ def compare_dataset(
     return validation.result(messages)
 
 
+def asks_for_ordinal(strategies: Iterable[str] | None) -> bool:
+    return "ordinal" in ([strategies] if isinstance(strategies, str) else strategies or ())
+
+
 def _for_encoding(X: Any, encoder: Any) -> tuple[Any, Overrides | None]:
     """``X`` as a table and how to encode it; or as it is, and None."""
     if isinstance(encoder, str) and encoder == "auto":
@@ -180,7 +195,8 @@ def _our_fits(
     entries: Entries, options: Mapping[str, Any], n_classes: int
 ) -> tuple[list[str], dict[str, Candidate]]:
     """Polytomy's fits to show, and those among them that are not worth running."""
-    strategies = _chosen("strategies", entries.strategies, STRATEGIES)
+    strategies = _chosen("strategies", entries.strategies, ("ordinal", *STRATEGIES))
+    strategies = [name for name in strategies if name != "ordinal"]  # which has no kernel
     kernels = _chosen("kernels", entries.kernels, KERNELS)
     linear = strategies if "linear" in kernels else []
     with_kernel = [f"{name}-rbf" for name in strategies] if "rbf" in kernels else []

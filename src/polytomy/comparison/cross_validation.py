@@ -132,7 +132,7 @@ class CrossValidation:
         source = best if best in probable else best_by_log_loss
         predictions = Predictions(
             tested,
-            np.concatenate([test.positions for test in self.tests]),
+            data.given_positions(np.concatenate([test.positions for test in self.tests])),
             {name: one.predicted for name, one in answers.items()},
             source,
             answers[source].proba,

@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from polytomy.arrays import Floats, Ints, Labels
+from polytomy.comparison.counts import case_rows
 from polytomy.errors import InputError
 from polytomy.estimators.blocks.sources import refuse_blocks
 from polytomy.estimators.inputs import validation
+from polytomy.fitting.counts import are_counts
 from polytomy.fitting.folds import Folds
 from polytomy.io.names import listing
 from polytomy.io.table import Table, as_table
+from polytomy.preprocessing.column import LeftOut
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.learning import Overrides, learn_encoding
 from polytomy.preprocessing.target import class_indices
@@ -53,10 +56,23 @@ class Dataset:
     test: Sample | None = None
     test_only_labels: tuple[Any, ...] = ()  # they have the codes after those of classes
     ranks: Ints | None = None  # each label's place, if the classes are ordered
+    repeated: Sample | None = None  # if the rows are the cases of a table of counts, that table
 
     @property
     def labels(self) -> list[Any]:
         return [*self.classes.tolist(), *self.test_only_labels]
+
+    @property
+    def given(self) -> Sample:
+        """The rows that are tested, as the user gave them."""
+        return self.test or self.repeated or self.rows
+
+    def given_positions(self, positions: Ints) -> Ints:
+        """Where the tested rows at ``positions`` are among those that were `given`."""
+        if self.given is not self.repeated:
+            return positions
+        counts = self.given.weights.astype(np.intp)
+        return np.repeat(np.arange(len(counts)), counts)[positions]
 
     def splits(self, folds: Folds) -> Iterator[tuple[Sample, Sample]]:
         """Encoded training and test rows: of each fold, or of the test set if there is one."""
@@ -86,6 +102,24 @@ def checked_dataset(
     return Dataset(
         Sample(X, codes, weights, np.arange(len(codes)), groups), classes, overrides, names
     )
+
+
+def as_cases(data: Dataset) -> Dataset:
+    """``data`` with its rows repeated, if it is a table of counts."""
+    table, X, overrides = data.rows, data.rows.X, data.overrides
+    if table.groups is not None or not are_counts(table.weights):
+        return data
+    if overrides is not None:
+        encoding = learn_encoding(X, overrides, table.weights)
+        X = encoding.transform(X)
+        # Once repeated, an ID would pass for a category, and tell the class.
+        left_out = (column.name for column in encoding.columns if isinstance(column, LeftOut))
+        named = {*overrides.categorical, *overrides.text}
+        overrides = replace(overrides, drop=tuple(name for name in left_out if name not in named))
+    if (rows := case_rows(X, table.codes, table.weights)) is None:
+        return data
+    cases = replace(table.take(rows), weights=np.ones(len(rows)), positions=np.arange(len(rows)))
+    return replace(data, rows=cases, overrides=overrides, repeated=table)
 
 
 def with_test_set(data: Dataset, test: Any) -> Dataset:

@@ -100,7 +100,7 @@ class Summary:
         """``frame`` with its positions as the lines of the file, on the command line."""
         if not on_command_line():
             return frame
-        table, rows = (self.data.test or self.data.rows).X, frame["row"].to_numpy()
+        table, rows = self.data.given.X, frame["row"].to_numpy()
         places = pl.Series("row", rows + 1 if table.lines is None else table.lines[rows])
         return frame.with_columns(places).rename({"row": table.unit})
 
@@ -109,8 +109,7 @@ class Summary:
         if self.predictions.proba is None:
             return None
         frame = self.located(self.predictions.mislabelled())
-        place = frame.columns[0]
-        worst = frame.unique(place, maintain_order=True).head(most)  # counts repeat a line
+        place, worst = frame.columns[0], frame.head(most)
         rows = [
             [f"{place} {row}", f"{label} ({own:.0%})", f"{other} ({top:.0%})"]
             for row, label, other, own, top in worst.rows()

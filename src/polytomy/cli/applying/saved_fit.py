@@ -25,6 +25,7 @@ class _Identity:
 
     n_classes: int
     n_features: int
+    ranks: Ints | None
 
     def proba(self, X: Floats) -> Floats:
         return X
@@ -36,7 +37,8 @@ class FitScorer(Scorer):
     def __init__(self, saved: SavedFit, cutoff: float | None) -> None:
         self._fit, self._n_unscored = LoadedFit(saved), 0
         classes = np.array([str(label) for label in saved.class_order])
-        fitted = Fitted(classes, _Identity(len(classes), len(classes)))
+        ranks = np.arange(len(classes)) if self._fit._is_ordinal else None
+        fitted = Fitted(classes, _Identity(len(classes), len(classes), ranks))
         outcome = self._fit._fit.formula.outcome
         super().__init__(SavedModel(Recipe("", {}), fitted, target=outcome), cutoff, None)
         self._spelled = (*saved.levels, *saved.ranges)

@@ -35,7 +35,7 @@ from polytomy.cli.options.method import (
 )
 from polytomy.cli.options.order import class_order
 from polytomy.cli.output.console import notice, print_notices, print_result, working
-from polytomy.cli.training.table import Training, read_training, saved_model
+from polytomy.cli.training.table import Training, note_cases, read_training, saved_model
 from polytomy.errors import InputError
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ class Candidates:
     """The options that `polytomy.compare` takes under the same names."""
 
     strategies: Annotated[
-        list[str] | None, option(_FITS, "Some of softmax,ovr,ovo (all).", metavar="NAMES")
+        list[str] | None,
+        option(_FITS, "Some of softmax,ovr,ovo,ordinal (the first three).", metavar="NAMES"),
     ] = None
     order: Annotated[
         list[str] | None,
@@ -125,12 +126,10 @@ def compare(
         data, target, reading, columns, candidates.groups, seed=candidates.random_state or 0
     )
 
-    from polytomy.cli.training.counts import as_cases
-    from polytomy.comparison.compare import Entries, compare_dataset
+    from polytomy.comparison.compare import Entries, asks_for_ordinal, compare_dataset
     from polytomy.comparison.data import checked_dataset, with_test_set
     from polytomy.storage.model_file import write_model
 
-    training = as_cases(training)
     rows = (training.table, training.y, training.weights, training.groups)
     dataset = checked_dataset(*rows, training.overrides)
     if test is not None:
@@ -140,11 +139,13 @@ def compare(
         for given in (candidates.strategies, candidates.kernels)
     )
     options = candidates.options(training.y)
-    if candidates.order:
-        options["order"] = class_order(candidates.order, None, dataset.labels)
+    if candidates.order or asks_for_ordinal(strategies):
+        options["order"] = class_order(candidates.order, training.declared, dataset.labels)
     with working("Comparing") as progress:
         entries = Entries(strategies, kernels, boosting=candidates.boosting)
         result = compare_dataset(dataset, entries, candidates.cv or 5, options, progress)
+    if (compared := result._summary.data).repeated is not None:
+        note_cases(len(compared.rows.codes))
     # The files come first: a reader that closes the pipe early must not cost the user them.
     try:
         if report is not None:

@@ -21,7 +21,7 @@ from polytomy.cli.options.common import (
 from polytomy.cli.options.large import Large, needs_memory, scratch_folder
 from polytomy.cli.options.method import Method
 from polytomy.cli.output.console import notice, print_json, waiting
-from polytomy.cli.training.table import learn_columns, read_training, saved_model
+from polytomy.cli.training.table import learn_columns, note_cases, read_training, saved_model
 from polytomy.errors import InputError
 from polytomy.report.text import format_table
 
@@ -133,7 +133,7 @@ def _fit_in_memory(
     held: "HeldOutRows",
 ) -> tuple["SavedModel", dict[str, Any]]:
     """The model, and the counts of rows, when the whole table is read at once."""
-    from polytomy.cli.training.counts import case_rows
+    from polytomy.comparison.counts import case_rows
 
     check_device(method.device)
     training = read_training(data, target, reading, columns, method.groups, held.holdout)
@@ -146,7 +146,9 @@ def _fit_in_memory(
     y, weights = training.y, training.weights
     _warn_of_lone_rows(y, weights)
     held.note_training(training, encoding, X)
-    if method.uses_folds and (cases := case_rows(training, X)) is not None:
+    may_be_counts = method.uses_folds and training.groups is None
+    if may_be_counts and weights is not None and (cases := case_rows(X, y, weights)) is not None:
+        note_cases(len(cases))
         X, y, weights = X[cases], y[cases], None
     # The fit may need the memory of the cells.
     training = replace(training, table=training.table.without(training.table.columns))

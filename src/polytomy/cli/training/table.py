@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from polytomy.cli.options.common import Columns, Reading, column_names, possible_names
-from polytomy.cli.output.console import print_notices, working
+from polytomy.cli.output.console import notice, print_notices, working
 from polytomy.errors import InputError
 from polytomy.io.options import LAYOUT_OPTIONS, ReadOptions
 
@@ -132,6 +132,10 @@ def learn_columns(training: Training) -> "Encoding":
     found = column_warnings(training.table, encoding, training.overrides, training.y)
     print_notices([*log.messages(), *found], "warning")
     return encoding
+
+
+def note_cases(count: int) -> None:
+    notice(f"The weights are taken as counts: the folds deal out the {count:,} cases singly.")
 
 
 def saved_model(classifier: Any, encoding: "Encoding", training: Training) -> "SavedModel":
