@@ -12,6 +12,9 @@ theme:
     - navigation.tabs
     - search.highlight
 
+extra_css:
+  - site.css
+
 validation:
   omitted_files: warn
   absolute_links: warn
@@ -39,7 +42,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            filters: ["!^_"]
+            filters: ["!^_", "!^penalty$"] # penalty is there only for SelectFromModel
             inherited_members: true
             merge_init_into_class: true
             separate_signature: true
@@ -79,7 +82,7 @@ nav:
           - guides/paper.md
   - Reference:
       - Python API:
-          - reference/api.md
+          - Overview: reference/api.md
           - reference/api/classifiers.md
           - reference/api/wrappers.md
           - reference/api/assessment.md
