@@ -39,6 +39,7 @@ _FAILED, _INTERNAL_ERROR, _INTERRUPTED, _BROKEN_PIPE = 1, 70, 130, 141
 
 def main() -> NoReturn:
     """The entry point of the installed program."""
+    process.skip_full_collections()
     process.unwind_on_termination()
     process.open_closed_streams()
     process.buffer_output()

@@ -1,10 +1,22 @@
-"""The program's standard streams and signals, set up so that no result is lost or half written."""
+"""The program's process: it starts quickly, and no result is lost or half written."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
+
+
+def skip_full_collections() -> None:
+    """Keep the garbage collector from walking every library's objects, which stay to the end.
+
+    It does so several times during the imports and at exit. Young cycles are collected as ever.
+    """
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
+    atexit.register(gc.freeze)
 
 
 def open_closed_streams() -> None:
