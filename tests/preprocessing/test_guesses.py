@@ -219,7 +219,7 @@ def test_names_stay_as_given(tmp_path):
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork", "ignore::polytomy.DataWarning")
 def test_a_forked_worker_answers_or_names_spawn(monkeypatch):
-    monkeypatch.setattr("polytomy.preprocessing.forks._PATIENCE_SECONDS", 0.2)
+    monkeypatch.setattr("polytomy.preprocessing.forks._TIMEOUT_SECONDS", 0.2)
     frame = pd.DataFrame({"x": NOISE, "level": ["a", "b"] * 30})
     numbers = pd.DataFrame({"x": np.tile([np.nan, np.inf, 1e9, 70], 30_000)})
     words, plain = pt.TableEncoder().fit(frame), pt.TableEncoder().fit(frame[["x"]])

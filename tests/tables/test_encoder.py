@@ -127,7 +127,7 @@ def test_a_change_of_unit_or_kind_is_reported(customers):
 def test_batches_learn_what_the_whole_table_does(customers):
     table = as_table(customers.with_columns(position=np.arange(120)).sort("ratio", "position"))
     batches = [(table.take(rows), None) for rows in np.split(np.arange(120), [5, 60])]
-    whole, parts = learn_encoding(table), learn_from_batches(batches, typical=table)
+    whole, parts = learn_encoding(table), learn_from_batches(batches, drawn=table)
     assert parts.summary() == whole.summary()
     assert abs(parts.transform(table) - whole.transform(table)).max() < 1e-10
 

@@ -14,7 +14,7 @@ from polytomy.io import limits
 from polytomy.io.archives import damage_reported
 from polytomy.io.frames import simplified
 from polytomy.io.names import fold, listing, quote
-from polytomy.io.table import Caution, Table
+from polytomy.io.table import Table, WarningNotice
 from polytomy.progress import Progress
 
 # In an Arrow schema, a string of six bytes that is an offset from UTC of no whole hours.
@@ -80,7 +80,7 @@ def _opened(
     except ImportError:
         lost = f"Any order of the levels in {listing(names)} is lost: reading it needs pyarrow."
         is_known = '"ordered": true' in (about or {}).get("pandas", "")
-        return scan, {}, (Caution(lost) if is_known else lost,)
+        return scan, {}, (WarningNotice(lost) if is_known else lost,)
     file.seek(0)
     if about is None:  # polars also fails on a missing level, as pandas writes it
         table = pyarrow.open_file(file).read_all()

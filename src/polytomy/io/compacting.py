@@ -9,7 +9,7 @@ from polytomy.io.cells import EITHER_WAY, MISSING
 _HEAD = 1000
 _PLAIN = re.compile(r"[+-]?[0-9.]+([eE][+-]?[0-9]+)?")
 # "Na" and "na" may be levels, so they stay text.
-_GAPS = [*(gap.upper() for gap in MISSING), "n/a", "null", "NaN", "nan"]
+_MISSING_WORDS = [*(gap.upper() for gap in MISSING), "n/a", "null", "NaN", "nan"]
 
 
 class Compactor:
@@ -40,7 +40,7 @@ class Compactor:
         for (text, kind), numbers in zip(tried, parsed, strict=True):
             if numbers.null_count() > text.null_count():
                 self._worded.add(text.name)
-                if not text.filter(numbers.is_null()).is_in(_GAPS).all():
+                if not text.filter(numbers.is_null()).is_in(_MISSING_WORDS).all():
                     continue
             columns[text.name] = numbers
             if kind == pl.Float64 and text.name not in self._worded:
@@ -49,7 +49,7 @@ class Compactor:
 
     def _kind(self, text: pl.Series) -> pl.DataType | None:
         cells = text.drop_nulls() if text.has_nulls() else text
-        head = set(cells.slice(0, _HEAD).to_list()).difference(_GAPS)
+        head = set(cells.slice(0, _HEAD).to_list()).difference(_MISSING_WORDS)
         if not head or not all(map(_PLAIN.fullmatch, head)):
             return None
         pointed = [cell for cell in head if "." in cell]

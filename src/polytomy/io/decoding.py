@@ -10,7 +10,7 @@ from polytomy.errors import InputError, option
 from polytomy.io import limits
 from polytomy.io.names import quote
 from polytomy.io.source import Source
-from polytomy.io.table import Caution
+from polytomy.io.table import WarningNotice
 
 _SAMPLE, _CONTEXT = 2**18, 64
 _MOST_CHAOS = 0.6  # charset_normalizer's measure of how garbled a reading is
@@ -99,7 +99,7 @@ class Lines:
         if not encoding.startswith("utf"):
             word = re.findall(r"\w*[^\0-\x7f]+\w*", str(match))[0]
             self._notices.append(
-                Caution(
+                WarningNotice(
                     f"Read as {encoding}, which is a guess: line {line:,} has {quote(word)}. "
                     f"Confirm it with {option('encoding', encoding)}, or name another."
                 )

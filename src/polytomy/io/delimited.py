@@ -25,7 +25,7 @@ from polytomy.io.layout import (
 from polytomy.io.names import counted, fold
 from polytomy.io.options import WHITE_SPACE, ReadOptions
 from polytomy.io.records import Block, parse, unclosed_quote
-from polytomy.io.table import Caution, Table
+from polytomy.io.table import Table, WarningNotice
 
 _LEAST_LINES = 60
 _ODD_ROWS = 2000  # looked at in one go
@@ -108,7 +108,7 @@ class _Parser:
     def _say_once(self, notice: str, line: int) -> None:
         if notice not in self._said:
             self._said.add(notice)
-            self._notices.append(Caution(notice.format(line)))
+            self._notices.append(WarningNotice(notice.format(line)))
 
     def _parse(self, block: Block, count: int) -> tuple[pl.DataFrame, Ints]:
         """The rows among the first ``count`` records, and their lines."""

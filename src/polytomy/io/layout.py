@@ -15,7 +15,7 @@ from polytomy.io import limits
 from polytomy.io.cells import MISSING_AMONG_NUMBERS, as_text
 from polytomy.io.names import fold, quote, unique_names
 from polytomy.io.options import ReadOptions
-from polytomy.io.table import Caution, Table
+from polytomy.io.table import Table, WarningNotice
 
 ROWS_STUDIED = 200
 _MOST_TITLE_ROWS = 50
@@ -60,12 +60,12 @@ def find_layout(
     guess = rarely_named and header is None and options.header_rows is None
     if header == 0 or (guess and _is_data(records[0], records[1:])):
         names = [f"column_{position + 1}" for position in range(len(records[0].cells))]
-        doubt = Caution(
+        notice = WarningNotice(
             f"{unit.title()} {records[0].line} looks like data, so the columns are called "
             f"{names[0]} to {names[-1]}. Confirm it with {option('header', 0)}, or give "
             f"{option('header', records[0].line)}."
         )
-        return Layout(names, names, records[0].line if len(names) > 1 else 1, [doubt] * guess)
+        return Layout(names, names, records[0].line if len(names) > 1 else 1, [notice] * guess)
     if header is not None:
         at = _given_header(records, header, unit)
     else:
@@ -158,7 +158,7 @@ def _skipped_header(top: Record, rows: list[Record], unit: str) -> str:
     if len(rows) > 1:
         place = f"{unit.title()}s {first.line} and {rows[1].line} are skipped: they hold"
     name, cell = next(pair for pair in zip_longest(top.cells, first.cells) if pair[1])
-    return Caution(
+    return WarningNotice(
         f"{place} units or more of the header, such as {quote(cell)} under {quote(name or '')}. "
         f"Confirm it with {option('header_rows', len(rows) + 1)}; give {option('header_rows', 1)} "
         f"if that is data, or {option('header', first.line)} if it is the names."
@@ -257,7 +257,7 @@ def without_totals(tables: Iterator[Table]) -> Iterator[Table]:
     if _ends_in_total(held.frame):
         place = held.place(held.n_rows - 1)
         held = held.take(np.arange(held.n_rows - 1)).noting(
-            Caution(f"The last row, on {place}, is skipped: it holds totals.")
+            WarningNotice(f"The last row, on {place}, is skipped: it holds totals.")
         )
     yield held
 
@@ -282,7 +282,7 @@ def is_note(record: Record, width: int) -> bool:
 
 def skipped_note(record: Record, unit: str) -> str:
     place = f"{unit.title()} {record.line:,}"
-    return Caution(f"{place}, below the table, is skipped: {quote(record.cells[0])}.")
+    return WarningNotice(f"{place}, below the table, is skipped: {quote(record.cells[0])}.")
 
 
 def repeated_headers(frame: pl.DataFrame, names: list[str]) -> list[int]:

@@ -18,7 +18,7 @@ from polytomy.io.cells import EITHER_WAY, as_text
 from polytomy.io.layout import ROWS_STUDIED, Record, find_layout, is_note, skipped_note
 from polytomy.io.names import fold, listing, quote
 from polytomy.io.options import ReadOptions
-from polytomy.io.table import Caution, Table
+from polytomy.io.table import Table, WarningNotice
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader, ExcelSheet
@@ -118,24 +118,24 @@ def _with_fractions(
     decimal: str | None,
 ) -> pl.DataFrame:
     """Columns of fractions as floats. Where 1.234 may be text for 1234, the sheet is asked."""
-    floats, doubted = [], {}
+    floats, ambiguous = [], {}
     for column, position in zip(frame, positions, strict=True):
         pointed = column.filter(column.str.contains(r"^-?[0-9]+\.[0-9]+$"))
         numbers = column.cast(pl.Float64, strict=False)
         if len(pointed) and (decimal == "," or pointed.str.contains(EITHER_WAY).all()):
-            doubted[position] = numbers
+            ambiguous[position] = numbers
         elif len(pointed) and as_text(numbers).equals(column):
             floats.append(numbers)
-    if doubted:
+    if ambiguous:
         body = book.load_sheet(
             sheet,
             header_row=None,
             skip_rows=int(rows[0]) - 1,
             n_rows=int(rows[-1] - rows[0]) + 1,
             schema_sample_rows=None,
-            use_columns=lambda column: column.absolute_index in doubted,
+            use_columns=lambda column: column.absolute_index in ambiguous,
         )
-        floats += [doubted[c.absolute_index] for c in body.selected_columns if c.dtype == "float"]
+        floats += [ambiguous[c.absolute_index] for c in body.selected_columns if c.dtype == "float"]
     return frame.with_columns(floats)
 
 
@@ -165,7 +165,7 @@ def _may_be_merged(frame: pl.DataFrame, rows: Ints) -> list[str]:
     if values.is_duplicated().any():
         return []
     return [
-        Caution(
+        WarningNotice(
             f"Column {quote(first.name)} is blank below {quote(first[0])} on row {rows[0]:,} and "
             "its other values. If those cells are merged, save as xlsx, where they are filled in."
         )

@@ -19,7 +19,7 @@ from polytomy.io.decoding import Lines
 from polytomy.io.frames import simplified
 from polytomy.io.names import quote
 from polytomy.io.options import ReadOptions
-from polytomy.io.table import Caution, Table
+from polytomy.io.table import Table, WarningNotice
 
 _TITLES = {"stata": "Stata", "spss": "SPSS", "sas": "SAS"}
 _ATTRIBUTE = re.compile(r"""(?im)^[ \t]*@attribute\s+('.*?'|".*?"|[^\s{]+)\s*(\{.*\}|[a-z]+).*""")
@@ -94,7 +94,7 @@ def _labelled(
     if len(bare) > len(named):
         if used := sorted(found & set(named)):
             notices.append(
-                Caution(
+                WarningNotice(
                     f"Column {name} keeps its codes, as most have no label; but {used[0]} is "
                     f"{quote(named[used[0]])}. If that means missing, give "
                     f"{option('missing', [used[0]])}."
@@ -103,7 +103,9 @@ def _labelled(
         return column
     if bare:
         notices.append(
-            Caution(f"Column {name} has codes with no label, such as {bare[0]}: each is a level.")
+            WarningNotice(
+                f"Column {name} has codes with no label, such as {bare[0]}: each is a level."
+            )
         )
     levels = {
         code: named.get(code) or code

@@ -10,7 +10,7 @@ from polytomy.arrays import Bools, Ints
 from polytomy.io.options import ReadOptions
 
 
-class Caution(str):
+class WarningNotice(str):
     """A notice that rows were skipped or may be misread. In Python it is a warning."""
 
 

@@ -15,7 +15,7 @@ from polytomy.io.options import DATE_ORDERS, ReadOptions
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut, is_blank
 from polytomy.preprocessing.dates import DAY, MINUTE, Dates, plain_time
-from polytomy.preprocessing.gaps import check_new_gaps, warn_unreadable
+from polytomy.preprocessing.missing_cells import check_new_missing, warn_unreadable
 from polytomy.preprocessing.scaling import Moments, standardise
 
 # In standard deviations, of which evenly spread dates span 3.5.
@@ -76,7 +76,7 @@ class DateColumn(Column):
         """Days since 1970, with NaN where there is no date."""
         dates = Dates(cells, batch.missing)
         values = dates.values(dates.order(batch.table, self.order), utc=self.offsets is None)
-        check_new_gaps(dates.cells, values, "dates", batch, flagged=self.flagged)
+        check_new_missing(dates.cells, values, "dates", batch, flagged=self.flagged)
         _warn_of_guesses(dates, values, batch)
         days = np.asarray(values.to_numpy() / DAY)
         if "time" in self.parts:

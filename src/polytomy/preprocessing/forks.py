@@ -5,7 +5,7 @@ import threading
 
 import polars as pl
 
-_PATIENCE_SECONDS = 3.0
+_TIMEOUT_SECONDS = 3.0
 _answers = {os.getpid(): True}
 
 
@@ -14,7 +14,7 @@ def check_polars_answers() -> None:
     if (pid := os.getpid()) not in _answers:
         work = pl.LazyFrame({"a": [1, 1, 2]}).group_by("a").len().collect
         (probe := threading.Thread(target=work, daemon=True)).start()
-        probe.join(_PATIENCE_SECONDS)
+        probe.join(_TIMEOUT_SECONDS)
         _answers[pid] = not probe.is_alive()
     if not _answers[pid]:
         raise RuntimeError(

@@ -78,29 +78,29 @@ def learn_encoding(
 def learn_from_batches(
     batches: Iterable[tuple[Table, Floats | None]],
     overrides: Overrides | None = None,
-    typical: Table | None = None,
+    drawn: Table | None = None,
     log: CellWarnings | None = None,
 ) -> Encoding:
     """The same in one pass and bounded memory.
 
-    Each column's kind is judged from ``typical``, a sample of all the rows that is not counted in
+    Each column's kind is judged from ``drawn``, a sample of all the rows that is not counted in
     the statistics; or else from the first batch.
     """
     log, overrides = log or CellWarnings(), overrides or Overrides()
     plan: dict[str, Learner | LeftOut] = {}
     missing, rows = None, 0
     for given, given_weights in batches:
-        table, weights = _weighty_rows(given, given_weights)
+        table, weights = _rows_with_weight(given, given_weights)
         if not table.n_rows:
             continue
         if not rows:
-            sample, missing = typical or table, table.options.missing
+            sample, missing = drawn or table, table.options.missing
             roles = overrides.roles(sample.columns)
             if matrix := vectors.is_one_block(sample, roles):
                 sample = vectors.gathered(sample, vectors.MATRIX)
             plan = _plan(Batch(sample, missing, log), table, roles, overrides, matrix=matrix)
         if matrix:
-            table = vectors.gathered(table, vectors.MATRIX) if typical or rows else sample
+            table = vectors.gathered(table, vectors.MATRIX) if drawn or rows else sample
         rows += table.n_rows
         batch = Batch(table, missing, log, weights)
         for name, learner in plan.items():
@@ -123,12 +123,12 @@ def _completed(
     used = encoding.used
     read = encoding.read_cells(sampled(training, sum(column.n_stored for column in used)))
     reference = tuple(histograms_of(c, *both) for c, both in zip(used, read, strict=True))
-    bent = {
+    splined = {
         column.name: column.with_spline(values)
         for column, (_, values) in zip(used, read, strict=True)
         if overrides.splines and isinstance(column, NumberColumn)
     }
-    columns = tuple(bent.get(column.name, column) for column in encoding.columns)
+    columns = tuple(splined.get(column.name, column) for column in encoding.columns)
     for name, kind, has in (
         ("splines", "numbers with three values or more", "spline"),
         ("char_ngrams", "text", "char_terms"),
@@ -138,7 +138,7 @@ def _completed(
     return Encoding(columns, encoding.sparse, encoding.missing, reference)
 
 
-def _weighty_rows(table: Table, weights: Floats | None) -> tuple[Table, Floats | None]:
+def _rows_with_weight(table: Table, weights: Floats | None) -> tuple[Table, Floats | None]:
     if weights is None or weights.all():
         return table, weights
     return table.take(weights > 0), weights[weights > 0]

@@ -14,7 +14,7 @@ from polytomy.io.names import quote
 from polytomy.io.options import ReadOptions
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut, is_blank
-from polytomy.preprocessing.gaps import check_new_gaps, warn_unreadable
+from polytomy.preprocessing.missing_cells import check_new_missing, warn_unreadable
 from polytomy.preprocessing.numerals import TRUTH, Numerals, Spelling
 from polytomy.preprocessing.scaling import FAR, LARGEST_FEATURE, Moments, standardise
 from polytomy.preprocessing.splines import Spline
@@ -59,9 +59,9 @@ class NumberColumn(Column):
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        bends = range(1, self.n_features - self.flagged)
+        pieces = range(1, self.n_features - self.flagged)
         flag = [f"{self.name} is missing"] * self.flagged
-        return (self.name, *flag, *(f"{self.name}: spline {at}" for at in bends))
+        return (self.name, *flag, *(f"{self.name}: spline {at}" for at in pieces))
 
     @property
     def n_features(self) -> int:
@@ -92,7 +92,7 @@ class NumberColumn(Column):
         spelling = numerals.spelling(batch.table, batch.mark, self.spelling)
         _warn_of_thousands(numerals, batch)
         values = numerals.values(spelling.decimal, spelling.unit)
-        check_new_gaps(numerals.cells, values, _expected(spelling), batch, flagged=self.flagged)
+        check_new_missing(numerals.cells, values, _expected(spelling), batch, flagged=self.flagged)
         numbers, reach = values.to_numpy(), self._reach
         far = (numbers < self.low - reach) | (numbers > self.high + reach)
         batch.warn(numerals.cells, far, FAR_OUT)
@@ -154,8 +154,8 @@ def guessed_numbers(
     warn_unreadable(cells, values, _expected(spelling), batch)
     if column.dtype != pl.String:
         return values
-    worded_gaps = cells.null_count() > column.null_count()
-    if worded_gaps and values.count() >= 5 and not (values == 0).any():
+    has_missing_words = cells.null_count() > column.null_count()
+    if has_missing_words and values.count() >= 5 and not (values == 0).any():
         text = as_text(column)
         words = _MAY_BE_ZERO - {word.lower() for word in batch.missing or ()}
         batch.warn(

@@ -22,7 +22,7 @@ from polytomy.preprocessing.category_column import CategoryColumn
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Column
 from polytomy.preprocessing.date_column import DateColumn
-from polytomy.preprocessing.gaps import BLANK
+from polytomy.preprocessing.missing_cells import BLANK
 from polytomy.preprocessing.number_column import FAR_OUT
 from polytomy.preprocessing.text_column import TextColumn
 from polytomy.preprocessing.vector_column import VectorColumn

@@ -22,7 +22,7 @@ from polytomy.preprocessing.learning import Overrides, learn_from_batches
 from polytomy.preprocessing.target import class_indices, split_target
 from polytomy.rows.spool import Spool, Stored
 
-_TYPICAL_ROWS, _TYPICAL_CELLS, _CELL_BYTES = 20_000, 500_000, 32
+_SAMPLE_ROWS, _SAMPLE_CELLS, _CELL_BYTES = 20_000, 500_000, 32
 _LABELS_KEPT = 100_000
 
 
@@ -48,12 +48,12 @@ class Labelling:
 
 @dataclass(frozen=True, eq=False)
 class Staged:
-    """``batches[i]()`` is a ``Table`` of ``sizes[i]`` rows. ``typical`` is a sample of them all."""
+    """``batches[i]()`` is a ``Table`` of ``sizes[i]`` rows. ``sample`` is drawn from them all."""
 
     batches: list[Stored]
     sizes: list[int]
     labelling: Labelling
-    typical: Table
+    sample: Table
     notices: list[str]
 
     def learn(self, overrides: Overrides, log: CellWarnings) -> tuple[Encoding, int]:
@@ -70,13 +70,14 @@ class Staged:
             name = ""
 
         try:
-            typical, _, weights = self.labelling.split(self.typical)
-            typical = typical if weights is None else typical.take(weights > 0)
+            sample, _, weights = self.labelling.split(self.sample)
+            sample = sample if weights is None else sample.take(weights > 0)
         except InputError:  # the pass meets this fault too, and knows its file
-            typical = self.typical.take(np.arange(0))
+            sample = self.sample.take(np.arange(0))
         try:
-            sample = typical if typical.n_rows else None
-            encoding = learn_from_batches(batches(), overrides, sample, log)
+            encoding = learn_from_batches(
+                batches(), overrides, sample if sample.n_rows else None, log
+            )
         except InputError as error:
             raise InputError(f"{name}{error}") from error
         return encoding, labelled
@@ -93,7 +94,7 @@ def stage(tables: Iterable[Table], spool: Spool, target: str | None, weight: str
     batches, sizes = [], []
     notices: list[str] = []
     columns: dict[str, None] = {}
-    typical, labels = _Typical(), None
+    sample, labels = _RowSample(), None
     for table in tables:
         notices += table.notices
         if not table.n_rows:
@@ -104,7 +105,7 @@ def stage(tables: Iterable[Table], spool: Spool, target: str | None, weight: str
             own = table.without([name for name in table.columns if name != target])
             labels = _few_of_each(own if labels is None else joined([labels, own]))
         columns |= dict.fromkeys(table.columns)
-        typical.add(_with_columns(table, tuple(columns)))
+        sample.add(_with_columns(table, tuple(columns)))
         batches.append(spool.store(table))
         sizes.append(table.n_rows)
     if labels is None:
@@ -112,7 +113,7 @@ def stage(tables: Iterable[Table], spool: Spool, target: str | None, weight: str
     found = split_target(labels, target)
     notices += found.notices[found.n_unlabelled > 0 :]  # the first would count these few only
     labelling = Labelling(found.target, weight, np.unique(found.y), tuple(columns))
-    return Staged(batches, sizes, labelling, joined(typical.tables), notices)
+    return Staged(batches, sizes, labelling, joined(sample.tables), notices)
 
 
 def _with_columns(table: Table, names: tuple[str, ...]) -> Table:
@@ -136,19 +137,19 @@ def _few_of_each(labels: Table) -> Table:
     return replace(labels.take(rank < max(2, _LABELS_KEPT // 2 // distinct)), notices=())
 
 
-class _Typical:
+class _RowSample:
     """A uniform sample of a stream of rows, whose chance halves whenever it holds too many."""
 
     def __init__(self) -> None:
         self.tables: list[Table] = []
-        self._chance, self._luck = 1.0, np.random.default_rng(0)
+        self._chance, self._rng = 1.0, np.random.default_rng(0)
 
     def add(self, table: Table) -> None:
         # A vector or a long text counts for many cells.
         width = max(table.frame.width, table.frame.estimated_size() / table.n_rows / _CELL_BYTES)
-        most = max(1000, min(_TYPICAL_ROWS, _TYPICAL_CELLS // width))
-        if (drawn := self._luck.random(table.n_rows) < self._chance).any():
+        most = max(1000, min(_SAMPLE_ROWS, _SAMPLE_CELLS // width))
+        if (drawn := self._rng.random(table.n_rows) < self._chance).any():
             self.tables.append(table.take(drawn))
         while sum(part.n_rows for part in self.tables) > most:
             whole, self._chance = joined(self.tables), self._chance / 2
-            self.tables = [whole.take(self._luck.random(whole.n_rows) < 0.5)]
+            self.tables = [whole.take(self._rng.random(whole.n_rows) < 0.5)]

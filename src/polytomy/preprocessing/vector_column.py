@@ -14,7 +14,7 @@ from polytomy.io.table import Table
 from polytomy.preprocessing import vectors
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut
-from polytomy.preprocessing.gaps import BLANK
+from polytomy.preprocessing.missing_cells import BLANK
 from polytomy.preprocessing.scaling import FAR, power_of_two_near, standardise
 
 _BLOCK_CELLS = 2**17

@@ -20,7 +20,7 @@ _BYTES_AT_ONCE = 16 * 2**20
 _LEAST_UNBRACKETED = 8
 _BRACKETED = r"(?s)^(?:(?:array|tensor)\()?\[.*\](?:.*\))?$|^\{.*\}$|^\(.*, .*\)$"
 _WRAPPING = r"^(?:array|tensor)\(|np\.\w+\(|,\s*(?:dtype|device|shape|grad_fn)=(?s:.*)|[(){}\x22']"
-_GAPS = ["nan", "null", "none", "na", "..."]
+_MISSING_WORDS = ["nan", "null", "none", "na", "..."]
 # Past this ratio of the whole matrix's spread to its median column's, the units differ.
 _MIXED_UNITS = 3
 
@@ -42,7 +42,7 @@ def holds_vectors(column: pl.Series, missing: Sequence[str] | None) -> bool:
             return False
         tokens = _tokens(text)
         number = pl.element().cast(pl.Float64, strict=False).is_not_null()
-        readable = tokens.list.eval(number | pl.element().str.to_lowercase().is_in(_GAPS))
+        readable = tokens.list.eval(number | pl.element().str.to_lowercase().is_in(_MISSING_WORDS))
         if (readable.list.all() & (bracketed | (not declared))).sum() < 0.8 * len(text):
             return False
         lists = tokens.cast(pl.List(pl.Float64), strict=False)

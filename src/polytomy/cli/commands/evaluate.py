@@ -40,7 +40,7 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure a model on labelled rows: accuracy, F1, AUC, log loss, recall, confusion."""
-    from polytomy.cli.applying.outcomes import Outcomes, write_report
+    from polytomy.cli.applying.evaluator import Evaluator, write_report
     from polytomy.cli.applying.scoring import open_scorer
     from polytomy.cli.options.holdout import Holdout, SplitWatch
 
@@ -48,14 +48,14 @@ def evaluate(
     scorer = open_scorer(model, cutoff, device)
     scorer.decide_by(costs, min_confidence)
     target = target or scorer.saved.target
-    outcomes = Outcomes(scorer, target, weight, for_page=report is not None)
+    evaluator = Evaluator(scorer, target, weight, for_page=report is not None)
     held, watch = Holdout(holdout) if holdout else None, SplitWatch()
     with scorer.reading(data, reading, [target] if target else [], show=True) as tables:
         for table in tables:
-            outcomes.add(held.held_rows(table) if held else watch.seen(table))
+            evaluator.add(held.held_rows(table) if held else watch.seen(table))
     if held:
         print_notices([held.summary(training=False)])
-    result = outcomes.result(watch.warnings(target))
+    result = evaluator.result(watch.warnings(target))
     try:  # the page comes first: a reader that closes the pipe early must not cost the user it
         if report is not None:
             write_report(result, report, report_title(target, data))

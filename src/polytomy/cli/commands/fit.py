@@ -51,7 +51,7 @@ def fit(
     large: Large,
 ) -> None:
     """Fit a classifier to a table, and save it. With --holdout, measure it too."""
-    from polytomy.cli.applying.outcomes import write_report
+    from polytomy.cli.applying.evaluator import write_report
     from polytomy.cli.output.description import describe
     from polytomy.cli.training.held_out import HeldOutRows
     from polytomy.rows.spool import scratch

@@ -53,7 +53,7 @@ def predict(
     ] = False,
 ) -> None:
     """Write each row's prediction, then the probability of each class."""
-    from polytomy.cli.applying.answers import Answers
+    from polytomy.cli.applying.predictions import PredictionColumns
     from polytomy.cli.applying.scoring import open_scorer
     from polytomy.cli.output import writers
 
@@ -63,9 +63,11 @@ def predict(
     form = writers.output_format(output, output_format)
     scorer = open_scorer(model, cutoff, device)
     scorer.decide_by(costs, min_confidence)
-    answers = Answers(scorer, keep, top, diagnose, explain, labels_as_text=form in ("csv", "tsv"))
+    columns = PredictionColumns(
+        scorer, keep, top, diagnose, explain, labels_as_text=form in ("csv", "tsv")
+    )
     # A bar would cut into rows that reach the terminal, directly or through a pipe.
     show = output is not None or (sys.stdout.seekable() and not sys.stdout.isatty())
     with scorer.reading(data, reading, possible_names(keep), show=show) as tables:
-        frames = (frame for table in tables for frame in answers.frames(table))
+        frames = (frame for table in tables for frame in columns.frames(table))
         writers.write_rows(frames, output, form, exact=exact)

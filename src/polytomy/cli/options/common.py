@@ -130,7 +130,7 @@ class Columns:
         list[str] | None, option(_COLUMNS, "Treat as free text.", metavar="COLUMNS")
     ] = None
     splines: Annotated[
-        bool, option(_COLUMNS, "Add splines of numbers, so that the model can bend.", "--splines")
+        bool, option(_COLUMNS, "Add splines of numbers, for curved effects.", "--splines")
     ] = False
     char_ngrams: Annotated[
         bool, option(_COLUMNS, "Add the character n-grams of text.", "--char-ngrams")

@@ -22,10 +22,10 @@ def notice(message: object, kind: str = "note") -> None:
 
 def print_notices(notices: Iterable[str], kind: str = "note") -> None:
     """Print each distinct notice once; as a warning, if Python would give one."""
-    from polytomy.io.table import Caution
+    from polytomy.io.table import WarningNotice
 
     for message in dict.fromkeys(notices):
-        notice(message, "warning" if isinstance(message, Caution) else kind)
+        notice(message, "warning" if isinstance(message, WarningNotice) else kind)
 
 
 def print_json(figures: Mapping[str, Any]) -> None:

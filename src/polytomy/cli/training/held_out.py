@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from polytomy.arrays import Features
-from polytomy.cli.applying.outcomes import Outcomes
+from polytomy.cli.applying.evaluator import Evaluator
 from polytomy.cli.applying.scoring import Scorer
 from polytomy.cli.options.common import Columns
 from polytomy.cli.options.holdout import Holdout
@@ -31,7 +31,7 @@ class HeldOutRows:
     ) -> None:
         self._weight, self._device, self._spool = columns.weight, method.device, spool
         self._batches: list[Callable[[], Table]] = []
-        self._cautions: list[str] = []
+        self._warnings: list[str] = []
         self.holdout = None
         if columns.holdout is not None:
             seed = method.random_state or 0
@@ -53,12 +53,12 @@ class HeldOutRows:
         weights = training.weights
         by_rows = self.holdout.by_share and training.groups is None
         if by_rows and weights is not None and is_table_of_counts(X, codes, weights):
-            self._cautions.append(COUNTS_CAUTION)
+            self._warnings.append(COUNTS_CAUTION)
         prints = np.concatenate([row_prints(X), row_prints(X_held)])
         both = np.concatenate([codes, class_indices(held.y, classes) % (len(classes) + 1)])
         split = np.arange(len(codes)), np.arange(len(codes), len(both))
         if copies := copies_across(prints, both, [split]):
-            self._cautions.append(
+            self._warnings.append(
                 f"{copies} have a copy among the training rows. If those are one record twice, "
                 "they flatter the model: remove the duplicates."
             )
@@ -68,12 +68,12 @@ class HeldOutRows:
         if self.holdout is None:
             return None
         scorer = Scorer(saved, None, self._device)
-        outcomes = Outcomes(scorer, saved.target, self._weight, for_page=for_page)
+        evaluator = Evaluator(scorer, saved.target, self._weight, for_page=for_page)
         try:
             for batch in self._batches:
-                outcomes.add(batch())
+                evaluator.add(batch())
             scorer.warn()
-            return outcomes.result(self._cautions)
+            return evaluator.result(self._warnings)
         except InputError as error:
             notice(f"The model cannot be measured on the held-out rows. {error}", "warning")
             return None

@@ -71,12 +71,12 @@ def fit_large(
         labelling = staged.labelling
         classifier = method.build(labelling.classes)
         with waiting("Encoding"):
-            features = labelling.split(staged.typical.take(np.arange(0)))[0].columns
+            features = labelling.split(staged.sample.take(np.arange(0)))[0].columns
             overrides = overrides_for(columns, features)
             encoding, n_rows = staged.learn(overrides, log := CellWarnings())
             print_notices(staged.left_out(n_rows))
-            typical, codes, _ = labelling.split(staged.typical)
-            found = column_warnings(typical, encoding, overrides, labelling.classes[codes])
+            sample, codes, _ = labelling.split(staged.sample)
+            found = column_warnings(sample, encoding, overrides, labelling.classes[codes])
             print_notices([*log.messages(), *found], "warning")
 
             encode = partial(_encoded, labelling, encoding)

@@ -18,7 +18,7 @@ from polytomy.pairwise.votes import Diagnosis
 from polytomy.preprocessing.unknown_text import without_known_words
 
 
-class Answers:
+class PredictionColumns:
     """Turns tables of new rows into tables of predictions, in the same order."""
 
     def __init__(

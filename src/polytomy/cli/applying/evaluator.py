@@ -18,7 +18,7 @@ from polytomy.models.layers import ranks_of
 from polytomy.preprocessing.target import split_target
 
 
-class Outcomes:
+class Evaluator:
     """Feeds a `RowSums` from tables."""
 
     def __init__(
@@ -55,13 +55,13 @@ class Outcomes:
             if self._sample is not None:
                 self._sample.add(X[np.flatnonzero(weights[rows])])
 
-    def result(self, cautions: Sequence[str] = ()) -> Evaluation:
+    def result(self, warnings: Sequence[str] = ()) -> Evaluation:
         """The figures, after printing what deserves a look."""
         encoding = self._scorer.saved.encoding
         columns = ColumnFacts(encoding.summary() if encoding else ())
         if self._sample is not None:
             columns = ColumnFacts(columns.summary, self._scorer.explain, self._sample.rows)
-        result = Evaluation(self._sums, columns, cautions)
+        result = Evaluation(self._sums, columns, warnings)
         if self._sums.n_unlabelled:
             notice(f"Left out {counted(self._sums.n_unlabelled, 'row')} with a missing target.")
         print_notices(result.cautions, "warning")

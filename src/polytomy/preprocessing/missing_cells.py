@@ -21,7 +21,7 @@ def warn_unreadable(cells: pl.Series, values: pl.Series, expected: str, batch: B
         )
 
 
-def check_new_gaps(
+def check_new_missing(
     cells: pl.Series, values: pl.Series, expected: str, batch: Batch, *, flagged: bool
 ) -> None:
     """The same in new rows, most of which must be readable; and of blanks, unless ``flagged``."""
