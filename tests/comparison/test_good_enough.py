@@ -27,6 +27,7 @@ def rings():
     return {"X": X[:600], "y": y[:600], "test": (X[600:], y[600:]), "C": 1.0}
 
 
+@pytest.mark.slow
 def test_boosting_is_scikit_learns_and_the_verdict_says_how_far_ahead_it_is(rings):
     result = pt.compare(**rings)
     (X, y), train = rings["test"], (rings["X"], rings["y"])
@@ -44,7 +45,7 @@ def test_boosting_is_scikit_learns_and_the_verdict_says_how_far_ahead_it_is(ring
     lead = min(result.difference("boosting", name).value for name in result.candidates)
     assert str(result).startswith(f"Gradient boosting is {100 * lead:.1f} points more accurate")
     for shown in (str(result), result.to_html(), result._repr_html_()):
-        assert "Commonest class" in shown
+        assert "Majority class" in shown
     json.dumps(result.to_dict(), allow_nan=False)
     with pytest.raises(pt.InputError, match="baseline"):
         result.refit("boosting")
@@ -68,6 +69,7 @@ def test_boosting_is_left_out_on_request_or_with_its_reason(plain, monkeypatch):
     assert run(sparse.csr_array(plain[0]), boosting=True)["boosting"].status == "ok"
 
 
+@pytest.mark.slow
 def test_each_strategy_is_tried_with_each_kernel(rings):
     result = pt.compare(**rings, kernels=("linear", "rbf"), boosting=False)
     X, y = rings["test"]
@@ -83,6 +85,7 @@ def test_each_strategy_is_tried_with_each_kernel(rings):
     assert "Which columns matter?" in result.to_html()
 
 
+@pytest.mark.slow
 def test_a_kernel_that_gains_nothing_is_not_recommended(plain):
     X, y = plain[0], plain[1] > 0
     result = pt.compare(X, y, cv=3, kernels=("rbf", "linear"), boosting=False)

@@ -1,4 +1,4 @@
-"""The baselines: always the commonest class, and gradient boosting."""
+"""The baselines: always the majority class, and gradient boosting."""
 
 from collections.abc import Mapping
 from dataclasses import replace

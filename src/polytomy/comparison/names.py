@@ -23,7 +23,7 @@ OURS = (
 )
 """Polytomy's own candidates and their titles, simplest first."""
 
-BASELINES = {"commonest": "Commonest class", "boosting": "Gradient boosting"}
+BASELINES = {"commonest": "Majority class", "boosting": "Gradient boosting"}
 
 
 def title(name: str) -> str:

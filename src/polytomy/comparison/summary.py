@@ -83,7 +83,7 @@ class Summary:
 
     @property
     def rivals(self) -> list[str]:
-        """Without the commonest class, whose distance would dwarf the others'."""
+        """Without the majority class, whose distance would dwarf the others'."""
         return [name for name in self.ran if name not in (self.verdict.recommended, "commonest")]
 
     @property
@@ -114,7 +114,7 @@ class Summary:
             [f"{place} {row}", f"{label} ({own:.0%})", f"{other} ({top:.0%})"]
             for row, label, other, own, top in worst.rows()
         ]
-        return (["Most doubted", "Label", "Predicted"], rows) if rows else None
+        return (["Suspect labels", "Label", "Predicted"], rows) if rows else None
 
     def shape(self) -> str:
         """The size of the data, and how it was split."""

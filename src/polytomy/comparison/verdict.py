@@ -188,7 +188,7 @@ def _no_better_than_guessing(paired: PairedScores, leader: str) -> str | None:
         return None
     best, baseline = (paired.score(name, paired.metric) for name in (leader, "commonest"))
     return (
-        f"Always answering with the commonest class scores {baseline:.1%}, and the best "
+        f"Always answering with the majority class scores {baseline:.1%}, and the best "
         f"method {best:.1%}. More rows or better columns would help more than the choice of method."
     )
 

@@ -80,11 +80,11 @@ class Summary:
     @cached_property
     def reasons(self) -> list[str]:
         accuracy, bins = self.scores["accuracy"], self.sums.reliability()
-        span = f"between {accuracy.low:.1%} and {accuracy.high:.1%}"
+        span = f"{accuracy.low:.1%} to {accuracy.high:.1%}"
         rows = counted(self.sums.n_rows, "row")
-        sure = f"On {rows}, chance leaves its true accuracy {span}."
+        interval = f"On {rows}, the 95% confidence interval of its accuracy is {span}."
         return [
-            " ".join([sure, *verdict.on_classes(self.recalls, self.classes)]),
+            " ".join([interval, *verdict.on_classes(self.recalls, self.classes)]),
             *verdict.on_decisions(self.scores),
             *([] if bins is None else [verdict.on_calibration(bins, "it")]),
         ]
@@ -171,7 +171,7 @@ class Summary:
         names = [str(label) for label in self.classes]
         confusion = _whole_matrix if len(names) <= _LARGEST_MATRIX else _worst_confusions
         return [
-            (["", "Model", "Baseline", "Model's interval"], overall),
+            (["", "Model", "Baseline", "95% confidence interval"], overall),
             *([self.abstention_table()] if self.decides else []),
             (["Class", "Precision", "Recall", "F1", "Support"], by_class),
             confusion(self.matrix[:-1], names),
@@ -211,7 +211,7 @@ def _worst_confusions(matrix: Floats, classes: list[str]) -> TextTable:
     rows = [
         [f"{classes[i]} as {classes[j]}", _count(errors[i, j])] for i, j in cells if errors[i, j]
     ]
-    return ["Commonest confusions: true as predicted", "Rows"], rows
+    return ["Most frequent confusions: true as predicted", "Rows"], rows
 
 
 def _figure(value: float | None) -> str:
