@@ -45,7 +45,7 @@ def read_model(path: PathLike) -> SavedModel:
     if isinstance(saved := read_any(path), SavedFit):
         raise InputError(
             f"{os.fspath(path)} holds a fit of mlogit or ologit, and this needs a classifier. "
-            "Only predict and inspect take such a fit."
+            "Only predict, evaluate and inspect take such a fit."
         )
     return saved
 

@@ -11,9 +11,9 @@ import polars as pl
 from polytomy.errors import DataWarning, InputError, options_within
 from polytomy.io import sparse_rows
 from polytomy.io.cells import nulled
+from polytomy.io.folders import read_whole
 from polytomy.io.names import fold
 from polytomy.io.options import ReadOptions
-from polytomy.io.reading import read
 from polytomy.io.table import Table
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch
@@ -28,7 +28,7 @@ _READING = ("read_table(path, {})", ("categorical", *(field.name for field in fi
 def open_table(data: Any) -> Table | None:
     """``data`` with any sparse matrix spread into columns; None if it is not from a file."""
     with options_within(*_READING):
-        table = read(data) if isinstance(data, str | PathLike) else data
+        table = read_whole(data) if isinstance(data, str | PathLike) else data
     if not isinstance(table, Table):
         return None
     for column in filter(sparse_rows.holds_matrix, table.frame):
