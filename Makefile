@@ -3,6 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 DATA ?= data
 BENCH ?= softmax
+WORKERS ?= 2
 
 LOWEST ?= .venv-lowest
 # Between them, these use every dependency.
@@ -13,7 +14,7 @@ QUICK := tests/io/test_formats.py tests/io/test_text.py tests/tables/test_readin
 	tests/cli/test_mlogit.py tests/comparison/test_report.py \
 	tests/large/test_dask.py::test_frames_stay_in_step_through_a_filter_and_a_shuffle
 
-.PHONY: demo docs test test-lowest lint bench clean
+.PHONY: demo docs test test-quick test-lowest lint bench clean
 
 demo: $(VENV)/.base
 	mkdir -p demo-output
@@ -28,7 +29,11 @@ docs: $(VENV)/.docs
 
 # PyTorch is a large download, so its tests run only where it is already installed.
 test: $(VENV)/.dev
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n $(WORKERS) --dist loadfile
+
+# About a minute, once the kernels are compiled.
+test-quick: $(VENV)/.dev
+	$(BIN)/python -m pytest -q -n $(WORKERS) --dist loadfile -m "not slow"
 
 test-lowest: $(LOWEST)/.dev
 	$(LOWEST)/bin/python -m pytest -q --disable-warnings $(QUICK)

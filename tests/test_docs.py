@@ -60,6 +60,7 @@ def anchors(page):
     return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [p for p in PAGES if any(examples(p))], ids=lambda p: p.name)
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     if any("import torch" in example for example, _ in examples(page)):
@@ -77,6 +78,7 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
         assert shows(shown, printed), f"{page.name} shows\n{shown}\nbut this is printed:\n{printed}"
 
 
+@pytest.mark.slow
 def test_the_script_draws_the_pictures_of_iris(tmp_path):
     runpy.run_path(str(ROOT / "examples" / "iris_pictures.py"))["main"](tmp_path)
     kept = {path.name for path in (ROOT / "docs" / "images").glob("iris-*")}

@@ -18,6 +18,7 @@ def covered(model, X, y):
     return model.predict_set(X)[np.arange(len(y)), y]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("n", "coverage", "exact"), [(9, 0.9, 9 / 10), (12, 0.7, 10 / 13)])
 def test_prefit_coverage_is_exactly_what_theory_says(n, coverage, exact):
     rng = np.random.default_rng(0)
@@ -28,6 +29,7 @@ def test_prefit_coverage_is_exactly_what_theory_says(n, coverage, exact):
     assert np.mean(rates) == pytest.approx(exact, abs=3 * np.std(rates) / np.sqrt(600))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cv", ["prefit", 5])
 def test_coverage_overall_and_in_each_class(cv):
     rng = np.random.default_rng(1)
@@ -76,6 +78,7 @@ def test_unusable_options_are_refused(plain, options, message):
         pt.ConformalClassifier(**options).fit(*plain)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["temperature", "platt", "isotonic"])
 def test_weights_groups_tuning_and_saving_combine(plain, method, tmp_path):
     X, y = plain[0], np.array(["01", "1", "가"])[plain[1]]
@@ -90,6 +93,7 @@ def test_weights_groups_tuning_and_saving_combine(plain, method, tmp_path):
         np.testing.assert_array_equal(getattr(loaded, answer)(X), getattr(model, answer)(X))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::polytomy.DataWarning")  # the checks use a handful of rows
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("wrapper", ["CalibratedClassifier", "ConformalClassifier"])
@@ -114,6 +118,7 @@ def test_adaptive_sets_follow_their_definition(method, penalty):
     assert len(set(sets.sum(axis=1))) > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["aps", "raps"])
 def test_adaptive_sets_keep_the_guarantee(method):
     rng = np.random.default_rng(4)

@@ -164,6 +164,7 @@ def test_it_can_be_searched(data):
     assert search.fit(*data).predict(data[0]).tolist() == cheapest(search.predict_proba(data[0]))
 
 
+@pytest.mark.slow
 def test_scikit_learns_checks():
     check_estimator(pt.DecisionClassifier(min_confidence=0.6), on_skip=None)
 

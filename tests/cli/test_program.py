@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -66,8 +67,13 @@ def test_a_signal_ends_a_wait_for_input_and_leaves_the_old_output(iris_model, tm
         while len(os.listdir(tmp_path)) < 2 and process.poll() is None:
             time.sleep(0.02)
         time.sleep(0.1)  # from opening the draft to waiting on the pipe
-        process.send_signal(number)
-        assert process.wait(timeout=120) == 128 + number
+        # Python misses a signal that comes just before a read, until the next one.
+        for _ in range(6):
+            process.send_signal(number)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=20)
+                break
+        assert process.poll() == 128 + number
         assert b"Traceback" not in process.stderr.read()
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"out.csv": "old"}
 

@@ -31,6 +31,7 @@ def test_three_rows_of_iris_prove_nothing():
     assert "McNemar" in str(result)
 
 
+@pytest.mark.slow
 def test_iris_has_no_winner():
     result = compare(*load_iris(return_X_y=True))
     assert result.winner is None
@@ -75,6 +76,7 @@ def test_scores_match_scikit_learn_on_the_same_folds(plain):
     assert set(result.candidates["ovo-vote"].scores) == {"accuracy", "balanced_accuracy"}
 
 
+@pytest.mark.slow
 def test_encoding_and_C_come_from_the_training_fold_alone(plain):
     X, y = plain
     frame = pd.DataFrame(
@@ -140,6 +142,7 @@ def test_a_test_label_that_training_lacks_counts_as_an_error(plain):
     assert result.candidates["ovr"].confusion[3].sum() == 2
 
 
+@pytest.mark.slow
 def test_a_candidate_that_fails_is_shown_and_never_wins(plain, monkeypatch):
     def fragile(strategy, *arguments, calls=[]):  # noqa: B006
         calls.append(strategy)
@@ -201,6 +204,7 @@ def test_a_strategy_beyond_memory_is_skipped_with_the_figure_of_plan(plain, monk
     assert "needs about 1 TB" in softmax.reason
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array, pd.DataFrame])
 def test_a_table_of_counts_is_not_folded_in_silence(form):
     X, y = form(np.eye(8).repeat(3, axis=0)), np.arange(24) % 3

@@ -75,6 +75,7 @@ def test_a_huge_matrix_keeps_the_confused_classes():
     assert "c199 predicted as c150: 3 (75.0%)" in figure.tips
 
 
+@pytest.mark.slow
 def test_many_classes_are_all_named_and_their_worst_pair_leads():
     labels = np.array([f"card_payment_{k:02}" for k in range(30)])
     y = np.arange(180) % 30

@@ -49,6 +49,7 @@ def expected_figures(y, predicted, proba, weights=None):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -125,6 +126,7 @@ def test_an_ordinal_model_is_scored_in_ranks(rows, model):
     assert_allclose(result.confusion, metrics.confusion_matrix(ranks, predicted))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fit", [pt.mlogit, pt.ologit])
 @pytest.mark.parametrize("loaded", [False, True])
 def test_a_fit_of_a_formula_is_evaluated_on_its_complete_rows(rows, fit, loaded, tmp_path):
@@ -180,6 +182,7 @@ def scores_of(codes, proba, weights):
     return sums.scores()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_intervals_cover_the_truth_and_are_no_wider_than_needed(weighted):
     rng = np.random.default_rng(0)

@@ -60,6 +60,7 @@ def encoder():
     return pt.TableEncoder(text=["message"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in zoo.MODELS if not name.startswith("vote")])
 def test_contributions_add_up_for_every_model(name):
     model, X = zoo.classifier(name), zoo.rows(8)
@@ -111,6 +112,7 @@ def test_other_models_get_shapley_values(width, error):
     assert np.abs(why.contributions - exact).sum() <= error * np.abs(exact).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "classifier",
     [
@@ -149,6 +151,7 @@ def test_a_table_is_explained_in_its_own_columns_and_words(classifier, tickets):
     assert alone.contributions[0] == pytest.approx(why.contributions[5])
 
 
+@pytest.mark.slow
 def test_a_pipeline_inside_a_wrapper(tickets):
     X, y = tickets[0].to_pandas(), tickets[1]
     for inner in (pt.SoftmaxClassifier(), LogisticRegression()):
@@ -226,6 +229,7 @@ def test_mistakes():
         pt.explain(zoo.classifier("softmax"), zoo.rows())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, np.float32, sparse.csr_array, "tensor", "dask"])
 def test_rows_are_compared_with_the_weighted_average_of_training(form, tmp_path):
     X, y = load_wine(return_X_y=True)

@@ -164,6 +164,7 @@ def test_weights_in_another_order_are_refused(survey):
         pt.mlogit("y ~ x", survey, weights=survey["count"].sort_values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clustered", [False, True])
 def test_intervals_cover(clustered):
     from benchmarks.mlogit import coverage

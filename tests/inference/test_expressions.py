@@ -94,6 +94,7 @@ def random_expression(rng, columns, depth):
     return str(rng.choice(["", " "])).join([left, sign, right]), level, value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(10))
 def test_random_expressions_and_names_give_the_design_of_direct_arithmetic(seed):
     rng, n, checked = np.random.default_rng(seed), 12, 0

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import polytomy as pt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "terms",
     [

@@ -18,6 +18,7 @@ def objective(survey, coef, firth):
     return loglik + firth * np.linalg.slogdet(information)[1] / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ml", "firth"])
 def test_likelihood_ratios_against_a_general_optimiser(survey, method):
     survey = survey[:80]

@@ -62,6 +62,7 @@ def test_a_variable_that_separates_has_a_step_and_no_slope(survey):
         separated("y ~ age", survey.assign(y=survey.age > 45)).effects()
 
 
+@pytest.mark.slow
 def test_what_is_determined_is_what_a_linear_program_finds():
     """A row is determined if each class but the leader ties with it, or never gains on it."""
     outcomes = []

@@ -196,6 +196,7 @@ def test_a_level_with_only_the_highest_class(rated, link):
     assert np.isfinite(pt.ologit("y ~ x + d", data, link=link, method="firth").se).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(40))
 def test_separation_against_a_linear_program(seed):
     rng, link = np.random.default_rng(seed), list(LINKS)[seed % 2]

@@ -297,6 +297,7 @@ def test_diagnostics_that_are_refused(survey):
         separated.diagnostics()
 
 
+@pytest.mark.slow
 @each_model
 def test_the_command(survey, tmp_path, capsys, monkeypatch, model):
     monkeypatch.chdir(tmp_path)

@@ -27,6 +27,7 @@ def reloaded(tmp_path):
     return through_a_file
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "options"), MODELS)
 @pytest.mark.parametrize(
     "terms",

@@ -168,6 +168,7 @@ def check_against_the_program(seed):
     return expected.any()
 
 
+@pytest.mark.slow
 def test_detection_equals_the_exact_linear_program():
     separated = [check_against_the_program(seed) for seed in range(40)]
     assert 10 < sum(separated) < 35

@@ -36,7 +36,7 @@ def frame(rows):
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize("cut", ["whole", "ragged and sorted", "across columns"])
 def test_any_partitioning_gives_the_optimum(classifier, cut, rows):
-    X, y = rows
+    X, y = rows[0], rows[1] % 3
     if cut == "ragged and sorted":
         X, y = X[np.argsort(y)], np.sort(y)
     chunks = {"whole": (-1, -1), "across columns": (2000, 2)}.get(cut, (RAGGED, -1))

@@ -106,6 +106,7 @@ def test_text_makes_sparse_blocks(fit):
     assert_same_model(rows)
 
 
+@pytest.mark.slow
 def test_json_lines_whose_keys_come_late(table, fit, tmp_path):
     rows = ({k: v for k, v in row.items() if v is not None} for row in table.to_dicts())
     (tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, rows)))
@@ -114,6 +115,7 @@ def test_json_lines_whose_keys_come_late(table, fit, tmp_path):
     assert_same_model(table)
 
 
+@pytest.mark.slow
 def test_C_is_chosen_by_default(table, fit):
     table.write_csv("t.csv")
     _, notices = fit("t.csv", "--memory", "0.5GB")
@@ -122,6 +124,7 @@ def test_C_is_chosen_by_default(table, fit):
     assert_same_model(table)
 
 
+@pytest.mark.slow
 def test_workers_of_its_own(table, fit):
     pytest.importorskip("distributed")
     table.write_parquet("t.parquet")

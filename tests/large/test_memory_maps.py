@@ -22,6 +22,7 @@ from tests.large.optimum import CLASSIFIERS, excess
 pytestmark = pytest.mark.usefixtures("little_memory")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize("order", ["shuffled", "by label"])
 def test_reaches_the_optimum(classifier, order, rows, mapped, passes):
@@ -31,6 +32,7 @@ def test_reaches_the_optimum(classifier, order, rows, mapped, passes):
     assert abs(excess(model, X, y)) < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 @pytest.mark.parametrize("options", [{"C": np.inf}, {"C": 1e-4}, {"fit_intercept": False}])
 def test_options_and_weights(classifier, options, rows, mapped):
@@ -51,6 +53,7 @@ def test_two_classes_of_text_balanced_over_all_blocks(classifier, rows, mapped):
     assert abs(excess(model, X.astype(float), y, weights)) < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 def test_a_class_without_weight_keeps_its_column(classifier, rows, mapped):
     X, y = rows
@@ -61,6 +64,7 @@ def test_a_class_without_weight_keeps_its_column(classifier, rows, mapped):
     np.testing.assert_allclose(proba[:, [0, 2, 3]], without.predict_proba(X), atol=2e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("classifier", CLASSIFIERS)
 def test_what_a_sample_would_miss(classifier, rows, mapped):
     """A class of two rows, columns of three, an outlier, a constant and a copy."""
@@ -74,6 +78,7 @@ def test_what_a_sample_would_miss(classifier, rows, mapped):
     np.testing.assert_allclose(model.coef_[:, -2], 0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_misleading_sample_costs_passes_and_not_the_answer(rows, mapped, monkeypatch):
     def of_one_corner(self, shares):
         def corner(blocks):
@@ -99,6 +104,7 @@ def test_a_sample_stands_for_all_rows_within_its_stated_bound(rows, mapped):
     assert 10 < np.max(sample.weights / sample.X[:, -1]) <= data.most_magnified
 
 
+@pytest.mark.slow
 def test_few_passes_in_little_memory(mapped, passes):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400_000, 20))
@@ -117,6 +123,7 @@ def test_few_passes_in_little_memory(mapped, passes):
     assert losses[0] == pytest.approx(losses[1], rel=1e-6)
 
 
+@pytest.mark.slow
 def test_many_small_classes_are_fitted_by_groups(mapped, passes):
     rng = np.random.default_rng(0)
     y = rng.permutation(np.r_[np.repeat(np.arange(9), 40), np.full(3000, 4)])
@@ -129,6 +136,7 @@ def test_many_small_classes_are_fitted_by_groups(mapped, passes):
     assert not hasattr(model, "predict_proba")
 
 
+@pytest.mark.slow
 def test_C_is_chosen_on_a_sample_and_all_rows_are_fitted(rows, mapped):
     X, y = (rows[0] - 1000) / rows[0].std(axis=0), rows[1]
     with pytest.warns(DataWarning, match=r"C is chosen on a sample of about \d+ of the 6,000 rows"):

@@ -45,6 +45,7 @@ def test_terms_equal_finite_differences_and_survive_the_tails(link, F):
     assert_allclose(far.value, -F.logcdf(-40))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("layout", ["dense", "sparse", "tensor"])
 @pytest.mark.parametrize("C", [1e-3, 1, 1e3])
 def test_the_gap_bounds_the_excess_on_raw_columns(graded, layout, C):

@@ -57,6 +57,7 @@ def test_later_dates_are_expected(model, patients):
     assert not pt.drift(model, later).flagged
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("training", "new"), [(60, 1500), (300, 30)])
 def test_fresh_samples_are_seldom_flagged(patients, training, new):
     rows, y = patients(20 * (training + new), 2)
@@ -104,6 +105,7 @@ def test_a_joint_shift_shows_in_the_predictions():
     assert (found.flagged, found.predictions.moved, found.moved) == ([], True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -140,6 +142,7 @@ def test_every_model_in_python_saved_and_on_the_command_line(model, patients, po
     assert "'age' lies outside its range in training" in polytomy("predict", path, file).err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model", [pt.OvOClassifier(LogisticRegression()), pt.CalibratedClassifier(LogisticRegression())]
 )
@@ -187,6 +190,7 @@ def test_a_pickle_holds_no_training_rows():
     assert not any(row.tobytes() in content for row in X)
 
 
+@pytest.mark.slow
 def test_a_sorted_file_in_blocks_is_summarised_from_all_of_it(polytomy, tmp_path):
     x = np.sort(np.random.default_rng(0).normal(size=6000))
     (folder := tmp_path / "parts").mkdir()

@@ -47,6 +47,7 @@ def outcome(transform, rows):
     return X, sorted(str(warning.message) for warning in caught)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [

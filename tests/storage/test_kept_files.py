@@ -77,6 +77,7 @@ def damaged(content, rng):
     yield content.decode(errors="replace").encode()
 
 
+@pytest.mark.slow
 @each_model
 def test_damage_of_any_kind_is_one_line_and_no_output(path, tmp_path, capsys):
     content, rng, copy = path.read_bytes(), np.random.default_rng(0), tmp_path / "model"

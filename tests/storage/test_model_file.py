@@ -29,6 +29,7 @@ def rewrite(path, change, version=1):
     path.write_bytes(content.replace(b"0" * 64, hashlib.sha256(content).hexdigest().encode(), 1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", zoo.MODELS)
 def test_every_model_loads_to_the_same_bits(name, tmp_path):
     model = zoo.classifier(name)

@@ -73,6 +73,7 @@ def test_labels_that_would_need_code_are_refused(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [

@@ -25,6 +25,7 @@ def test_probabilities_are_ours_and_gradients_are_finite(name):
         assert all(value.grad.isfinite().all() for value in (X, *module.parameters()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMOOTH)
 def test_it_decides_as_we_do(name):
     model, X = zoo.classifier(name), zoo.rows(60)
@@ -41,6 +42,7 @@ def test_it_decides_as_we_do(name):
                 module.predict_set(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMOOTH)
 def test_the_gradient_is_the_slope_of_predict_proba(name):
     model, X, direction = zoo.classifier(name), zoo.rows(8), zoo.rows(8, seed=2)
@@ -52,6 +54,7 @@ def test_the_gradient_is_the_slope_of_predict_proba(name):
     assert rows.grad.abs().max() > 1e-3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["softmax-absent", "ovo-span", "platt"])
 def test_it_trains_on_as_a_head_and_leaves_the_model_alone(name):
     model, X = zoo.classifier(name), torch.tensor(zoo.rows(), dtype=torch.float32)
@@ -81,6 +84,7 @@ def test_it_behaves_as_a_module(name):
         module(X[:, 1:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SMOOTH)
 def test_a_float32_module_computes_nothing_in_float64(name):
     class NoFloat64(torch.overrides.TorchFunctionMode):
@@ -100,6 +104,7 @@ def test_a_float32_module_computes_nothing_in_float64(name):
         assert_allclose(proba.detach(), model.predict_proba(X.detach().numpy()), atol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 @pytest.mark.parametrize("name", SMOOTH)
 def test_16_bits_give_the_probabilities_to_their_precision(name, dtype):

@@ -38,6 +38,7 @@ def test_the_simulation_catches_what_it_is_there_for(device):
     assert (rows_in(device.downloads, 3), device.waits, device.uploads) == (50, 1, [150])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "model",
     [
@@ -73,6 +74,7 @@ def test_answers_equal_numpys_and_rows_stay_on_the_device(device, uneven, model)
     assert ours.score(rows, device.put(y), device.put(weights)) == theirs.score(X, y, weights)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_further_steps_copy_nothing_and_more_blocks_add_no_waits(device, budget, uneven, kind):
     X, y = device.put(uneven[0]), uneven[1]
@@ -88,6 +90,7 @@ def test_further_steps_copy_nothing_and_more_blocks_add_no_waits(device, budget,
     assert fit(1e-10, 2600)[2] <= waits + many  # at most one more batch of factors a step
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS[:2])
 def test_memory_is_three_arrays_of_scores_and_no_float64_rows(device, budget, kind):
     n, p, K = 4000, 12, 24
@@ -101,6 +104,7 @@ def test_memory_is_three_arrays_of_scores_and_no_float64_rows(device, budget, ki
     assert device.peak_bytes < 2 * 4 * n * (p + 1) + 3.5 * 8 * n * K
 
 
+@pytest.mark.slow
 def test_pairs_are_sent_to_the_device_once_for_all_blocks(device, budget, monkeypatch, uneven):
     model = pt.OvOClassifier().fit(*uneven)
     budget(block=100)
@@ -143,6 +147,7 @@ def test_isotonic_calibration_and_diagnosis(device, uneven):
         np.testing.assert_allclose(to_numpy(answer), expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_compare(device, plain):
     X, y = plain
     ours = pt.compare(device.put(X), device.put(y), C=1.0, cv=2)
@@ -151,6 +156,7 @@ def test_compare(device, plain):
         assert np.array_equal(ours.candidates[name].confusion, theirs.confusion)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strategy", ["softmax", "ovo"])
 def test_the_command_line(device, tmp_path, strategy):
     iris, model = str(Path(__file__).parents[2] / "examples/data/iris.csv"), str(tmp_path / "model")

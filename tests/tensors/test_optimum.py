@@ -71,6 +71,7 @@ def test_two_classes(uneven, kind):
     assert worst_excess(model, X, y % 2, weights) < 1e-6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_tf32_products_change_the_route_only(uneven, kind):
     from tests.tensors.simulated import Accelerator
@@ -88,6 +89,7 @@ def test_a_callers_autocast_changes_nothing(uneven, kind):
     assert torch.equal(inside, kind().fit(X, y).predict_proba(X))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["softmax", "ovr"])
 def test_derivatives_equal_autograds(uneven, budget, link):
     budget(block=1000)
@@ -138,6 +140,7 @@ def test_sampled_grams_are_near_the_whole_and_keep_an_outlier():
     assert 0 < (ratios - 1).abs().max() < 0.2
 
 
+@pytest.mark.slow
 def test_factors_solve_a_stack_that_holds_a_singular_matrix():
     roots = torch.tensor(np.random.default_rng(0).normal(size=(3, 6, 9)))
     matrices, sides = roots @ roots.mT, roots[:, :, 0]
@@ -149,6 +152,7 @@ def test_factors_solve_a_stack_that_holds_a_singular_matrix():
     torch.testing.assert_close(factors.solve(sides)[::2], expected[::2])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
