@@ -23,8 +23,8 @@ from polytomy.cli.options.common import (
 from polytomy.cli.options.paper import Tables
 from polytomy.cli.output.console import print_json, print_notices, waiting
 from polytomy.errors import InputError
+from polytomy.io.atomic import atomic_write
 from polytomy.report.text import printable
-from polytomy.storage.atomic import atomic_write
 
 if TYPE_CHECKING:
     from polytomy.inference.results.base import FitResult

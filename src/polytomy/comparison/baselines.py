@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from polytomy.arrays import Ints, Labels, is_sparse, is_tensor, to_numpy
-from polytomy.comparison.data import Sample
+from polytomy.comparison.data import LabelledRows
 from polytomy.comparison.trials import Answers, Trial, answers_from, run_estimator
 from polytomy.errors import on_command_line
 from polytomy.estimators.inputs.validation import with_class_weights
@@ -21,7 +21,7 @@ _MOST_WORK = 2e8
 _VALUES_FOR_THREADS = 1_000_000  # below this, OpenMP's threads mostly wait for each other
 
 
-def commonest_class(rows: Sample, codes: Ints) -> Answers:
+def commonest_class(rows: LabelledRows, codes: Ints) -> Answers:
     """Answers for test rows of these ``codes``, from the classes' shares of ``rows`` alone."""
     totals = np.bincount(rows.codes, rows.weights)
     with np.errstate(divide="ignore"):
@@ -33,7 +33,7 @@ def commonest_class(rows: Sample, codes: Ints) -> Answers:
     return Answers(*(part[codes] for name, part in vars(once).items() if name != "proba"))
 
 
-def boosting_refusal(train: Sample, *, insist: bool) -> str | None:
+def boosting_refusal(train: LabelledRows, *, insist: bool) -> str | None:
     """Why boosting does not apply to these rows, or is too slow to run unless asked for."""
     n_rows, width = train.X.shape
     if is_sparse(train.X) and width > _WIDEST_SPARSE:
@@ -50,7 +50,9 @@ def boosting_refusal(train: Sample, *, insist: bool) -> str | None:
     )
 
 
-def run_boosting(options: Mapping[str, Any], train: Sample, test: Sample, classes: Labels) -> Trial:
+def run_boosting(
+    options: Mapping[str, Any], train: LabelledRows, test: LabelledRows, classes: Labels
+) -> Trial:
     """scikit-learn's HistGradientBoostingClassifier at its defaults, under the same weights."""
     from sklearn.ensemble import HistGradientBoostingClassifier
 

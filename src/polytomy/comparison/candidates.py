@@ -9,9 +9,9 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.comparison.statistics import HeldOutRows
 from polytomy.comparison.trials import Answers, Trial
-from polytomy.evaluation.intervals import Estimate
 from polytomy.models import metrics
 from polytomy.models.base import CPath
+from polytomy.models.intervals import Estimate
 
 
 @dataclass(frozen=True, eq=False)

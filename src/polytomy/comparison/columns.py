@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.arrays import is_sparse, to_numpy
-from polytomy.comparison.data import Dataset, Sample
+from polytomy.comparison.data import Dataset, LabelledRows
 from polytomy.estimators.external.adapter import as_fitted
 from polytomy.evaluation.columns import ColumnFacts
 from polytomy.explanation.explainer import Explainer
@@ -14,7 +14,7 @@ from polytomy.explanation.inputs import Inputs
 from polytomy.preprocessing.learning import learn_encoding
 
 
-def column_facts(data: Dataset, model: Any, test: Sample) -> ColumnFacts:
+def column_facts(data: Dataset, model: Any, test: LabelledRows) -> ColumnFacts:
     """``test`` holds some of the rows that ``model`` was judged on, encoded."""
     facts, X = ColumnFacts(), test.X if is_sparse(test.X) else to_numpy(test.X)
     if data.overrides is not None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.cross_validation import CrossValidation
-from polytomy.comparison.data import Dataset, Sample, as_cases, checked_dataset, with_test_set
+from polytomy.comparison.data import Dataset, LabelledRows, as_cases, checked_dataset, with_test_set
 from polytomy.comparison.data_warnings import data_warnings
 from polytomy.comparison.names import BASELINES, OURS, STRATEGIES, joined, make_classifier
 from polytomy.comparison.results import Comparison
@@ -240,7 +240,7 @@ def _checked_estimators(estimators: Mapping[str, Any] | None) -> dict[str, Any]:
     return dict(estimators or {})
 
 
-def _outer_folds(rows: Sample, cv: Any, random_state: Any) -> Folds:
+def _outer_folds(rows: LabelledRows, cv: Any, random_state: Any) -> Folds:
     folds = make_folds(cv, np.empty((len(rows.codes), 0)), rows.codes, rows.groups, random_state)
     for train, _ in folds:
         if len(np.unique(rows.codes[train[rows.weights[train] > 0]])) < 2:

@@ -9,7 +9,7 @@ import numpy as np
 
 from polytomy.comparison import baselines
 from polytomy.comparison.candidates import Candidate, summarise
-from polytomy.comparison.data import Dataset, Sample
+from polytomy.comparison.data import Dataset, LabelledRows
 from polytomy.comparison.names import OURS, candidates_of, has_kernel, title
 from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.results import Comparison
@@ -42,20 +42,20 @@ class CrossValidation:
     kernels_named: bool
     trials: dict[str, list[Trial]] = field(default_factory=dict)
     errors: list[Exception] = field(default_factory=list)
-    tests: list[Sample] = field(default_factory=list)
+    tests: list[LabelledRows] = field(default_factory=list)
     training_rows: int = 0
-    explained: Sample | None = None  # test rows of the first split
+    explained: LabelledRows | None = None  # test rows of the first split
 
     @property
     def fits(self) -> list[str]:
         return [*self.ours, *self.estimators, *["boosting"] * (self.boosting is not False)]
 
-    def record_split(self, train: Sample, test: Sample) -> None:
+    def record_split(self, train: LabelledRows, test: LabelledRows) -> None:
         self.explained = self.explained or test.take(sample_of(test.weights))
         self.tests.append(replace(test, X=None, encoding=None))
         self.training_rows += len(train.codes)
 
-    def run(self, fit: str, train: Sample, test: Sample) -> None:
+    def run(self, fit: str, train: LabelledRows, test: LabelledRows) -> None:
         if fit in self.excluded:
             return
         if refusal := self._refusal(fit, train):
@@ -72,7 +72,7 @@ class CrossValidation:
             earlier = self.trials.setdefault(name, [])
             earlier.append(replace(trial, model=None) if earlier else trial)
 
-    def _refusal(self, fit: str, train: Sample) -> str | None:
+    def _refusal(self, fit: str, train: LabelledRows) -> str | None:
         if fit == "boosting":
             return baselines.boosting_refusal(train, insist=bool(self.boosting))
         if fit in self.estimators:
@@ -81,7 +81,7 @@ class CrossValidation:
             return None if self.kernels_named or self.tests[1:] else kernel_refusal(train)
         return None if fit == "ordinal" else memory_refusal(fit, train)
 
-    def _trials(self, fit: str, train: Sample, test: Sample) -> dict[str, Trial]:
+    def _trials(self, fit: str, train: LabelledRows, test: LabelledRows) -> dict[str, Trial]:
         rows = (train, test, self.data.classes)
         if fit == "boosting":
             self._require_a_candidate()

@@ -22,7 +22,7 @@ from polytomy.preprocessing.target import class_indices
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class LabelledRows:
     """Labelled rows. ``X`` is a ``Table`` until it is encoded."""
 
     X: Any
@@ -32,16 +32,16 @@ class Sample:
     groups: Labels | None = None
     encoding: Encoding | None = None  # what made X, if it was encoded
 
-    def take(self, rows: Ints) -> "Sample":
+    def take(self, rows: Ints) -> "LabelledRows":
         """Those of these rows that have weight."""
         rows = rows[self.weights[rows] > 0]
         X = self.X.take(rows) if isinstance(self.X, Table) else self.X[rows]
         groups = None if self.groups is None else self.groups[rows]
-        return Sample(
+        return LabelledRows(
             X, self.codes[rows], self.weights[rows], self.positions[rows], groups, self.encoding
         )
 
-    def weighted(self) -> "Sample":
+    def weighted(self) -> "LabelledRows":
         return self if self.weights.all() else self.take(np.arange(len(self.codes)))
 
 
@@ -49,21 +49,23 @@ class Sample:
 class Dataset:
     """All that was given. ``overrides`` is None if the columns are used as they are."""
 
-    rows: Sample
+    rows: LabelledRows
     classes: Labels
     overrides: Overrides | None
     feature_names: tuple[str, ...] | None
-    test: Sample | None = None
+    test: LabelledRows | None = None
     test_only_labels: tuple[Any, ...] = ()  # they have the codes after those of classes
     ranks: Ints | None = None  # each label's place, if the classes are ordered
-    repeated: Sample | None = None  # if the rows are the cases of a table of counts, that table
+    repeated: LabelledRows | None = (
+        None  # if the rows are the cases of a table of counts, that table
+    )
 
     @property
     def labels(self) -> list[Any]:
         return [*self.classes.tolist(), *self.test_only_labels]
 
     @property
-    def given(self) -> Sample:
+    def given(self) -> LabelledRows:
         """The rows that are tested, as the user gave them."""
         return self.test or self.repeated or self.rows
 
@@ -74,14 +76,16 @@ class Dataset:
         counts = self.given.weights.astype(np.intp)
         return np.repeat(np.arange(len(counts)), counts)[positions]
 
-    def splits(self, folds: Folds) -> Iterator[tuple[Sample, Sample]]:
+    def splits(self, folds: Folds) -> Iterator[tuple[LabelledRows, LabelledRows]]:
         """Encoded training and test rows: of each fold, or of the test set if there is one."""
         if self.test is not None:
             yield self._encoded(self.rows.weighted(), self.test.weighted())
         for train, test in folds:
             yield self._encoded(self.rows.take(train), self.rows.take(test))
 
-    def _encoded(self, train: Sample, test: Sample) -> tuple[Sample, Sample]:
+    def _encoded(
+        self, train: LabelledRows, test: LabelledRows
+    ) -> tuple[LabelledRows, LabelledRows]:
         if self.overrides is None:
             return train, test
         encoding = learn_encoding(train.X, self.overrides, train.weights)
@@ -100,7 +104,7 @@ def checked_dataset(
     classes, codes = validation.encode_labels(labels)
     groups = validation.row_groups(groups, len(codes))
     return Dataset(
-        Sample(X, codes, weights, np.arange(len(codes)), groups), classes, overrides, names
+        LabelledRows(X, codes, weights, np.arange(len(codes)), groups), classes, overrides, names
     )
 
 
@@ -146,7 +150,7 @@ def with_test_set(data: Dataset, test: Any) -> Dataset:
         )
     unseen, places = np.unique(labels[new], return_inverse=True)
     codes[new] = len(data.classes) + places
-    rows = Sample(X, codes, weights, np.arange(len(codes)))
+    rows = LabelledRows(X, codes, weights, np.arange(len(codes)))
     return replace(data, test=rows, test_only_labels=tuple(unseen.tolist()))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.arrays import Features, is_sparse, is_tensor
-from polytomy.comparison.data import Dataset, Sample
+from polytomy.comparison.data import Dataset, LabelledRows
 from polytomy.errors import option
 from polytomy.estimators.external.rows import Rows
 from polytomy.evaluation.data_warnings import copies_across
@@ -66,7 +66,7 @@ def data_warnings(data: Dataset, folds: Folds) -> list[str]:
     return messages
 
 
-def _copies_across_folds(X: Features, rows: Sample, folds: Folds) -> str | None:
+def _copies_across_folds(X: Features, rows: LabelledRows, folds: Folds) -> str | None:
     if not folds:
         return None
     splits = [

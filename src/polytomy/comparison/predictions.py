@@ -1,4 +1,4 @@
-"""What the candidates said of each row that they had not seen, and the labels that they doubt."""
+"""The out-of-fold predictions of the candidates, and the suspect labels among them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

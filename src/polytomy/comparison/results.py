@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from polytomy.comparison.candidates import Candidate
-from polytomy.comparison.data import Sample
+from polytomy.comparison.data import LabelledRows
 from polytomy.comparison.names import make_classifier
 from polytomy.comparison.statistics import Difference
 from polytomy.comparison.summary import Summary
@@ -17,9 +17,9 @@ from polytomy.comparison.trials import fit_estimator
 from polytomy.errors import InputError
 from polytomy.estimators.pipeline import Pipeline
 from polytomy.estimators.table_encoder import fitted_encoder
+from polytomy.io.atomic import PathLike, written
 from polytomy.models.metrics import METRICS
 from polytomy.preprocessing.learning import learn_encoding
-from polytomy.storage.atomic import PathLike
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -71,7 +71,7 @@ class Comparison:
         summary: Summary,
         options: Mapping[str, Any],
         estimators: Mapping[str, Any],
-        first_split: tuple[Any, Sample],
+        first_split: tuple[Any, LabelledRows],
     ) -> None:
         verdict = summary.verdict
         self.verdict = " ".join([verdict.headline, *verdict.reasons])
@@ -206,10 +206,9 @@ class Comparison:
         """
         from polytomy.comparison.columns import column_facts
         from polytomy.comparison.page import page
-        from polytomy.evaluation.page import saved
 
         columns = column_facts(self._summary.data, *self._first_split)
-        return saved(page(self._summary, columns, title), path)
+        return written(page(self._summary, columns, title), path)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, as plain Python values. ``differences`` are from the recommended one.

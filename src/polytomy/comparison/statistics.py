@@ -17,8 +17,8 @@ from scipy import special
 from polytomy.arrays import Bools, Floats, Ints
 from polytomy.comparison.trials import Answers
 from polytomy.evaluation.confusion import Confusion
-from polytomy.evaluation.intervals import LEVEL, Estimate
 from polytomy.models import metrics
+from polytomy.models.intervals import LEVEL, Estimate
 
 _RANGES = {"log_loss": np.inf, "brier": 2.0}
 
@@ -123,7 +123,7 @@ class HeldOutRows:
         influence = shares * (values - mean)
         within = float(influence @ influence)
         if metric in metrics.HIGHER_IS_BETTER:
-            # Two imagined rows, one either way: no error in a sample is not no error at all.
+            # Two pseudo-observations, one either way, so that no errors still leave a variance.
             within += 2 * float(shares @ shares) ** 2
         if splits == 1:
             return mean, float(np.sqrt(within)), max(len(values) - 1, 1)

@@ -15,9 +15,9 @@ from polytomy.comparison.statistics import Difference
 from polytomy.comparison.verdict import PairedScores, Verdict
 from polytomy.errors import on_command_line
 from polytomy.evaluation.confusion import RANK_METRICS
-from polytomy.evaluation.intervals import Estimate
 from polytomy.fitting.memory import format_bytes
 from polytomy.io.names import counted
+from polytomy.models.intervals import Estimate
 from polytomy.models.metrics import METRICS
 from polytomy.report.html import render
 from polytomy.report.text import format_table, wrapped

@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, Labels, is_sparse, to_numpy
-from polytomy.comparison.data import Sample
+from polytomy.comparison.data import LabelledRows
 from polytomy.comparison.names import candidates_of, has_kernel, make_classifier, strategy_of
 from polytomy.errors import InputError, PolytomyWarning, option
 from polytomy.estimators.classifiers.base import Classifier
@@ -63,7 +63,7 @@ class Trial:
     votes: Mapping[str, Bools] = field(default_factory=dict)
 
 
-def memory_refusal(fit: str, train: Sample) -> str | None:
+def memory_refusal(fit: str, train: LabelledRows) -> str | None:
     """Why this fit cannot be made on this machine, if it cannot."""
     sizes, X = np.bincount(train.codes), train.X
     try:
@@ -73,7 +73,7 @@ def memory_refusal(fit: str, train: Sample) -> str | None:
     return None
 
 
-def kernel_refusal(train: Sample) -> str | None:
+def kernel_refusal(train: LabelledRows) -> str | None:
     """Why one-vs-one with a kernel is not tried unasked, if it is not."""
     sizes, X = np.bincount(train.codes), train.X
     cost = kernel_cost(sizes[sizes > 0], X.shape[1], X.nnz if is_sparse(X) else None)
@@ -85,7 +85,7 @@ def kernel_refusal(train: Sample) -> str | None:
     )
 
 
-def fit_tuned(classifier: Classifier, train: Sample, classes: Labels) -> Classifier:
+def fit_tuned(classifier: Classifier, train: LabelledRows, classes: Labels) -> Classifier:
     """Fit ``classifier``, choosing C on as many of five inner folds as it takes."""
     if isinstance(classifier.C, str):
         # Rows of one group cannot be parted; with only one group there is no other way.
@@ -100,14 +100,14 @@ def fit_tuned(classifier: Classifier, train: Sample, classes: Labels) -> Classif
     return classifier.fit(train.X, classes[train.codes], sample_weight=train.weights)
 
 
-def fit_estimator(estimator: Any, train: Sample, classes: Labels) -> Any:
+def fit_estimator(estimator: Any, train: LabelledRows, classes: Labels) -> Any:
     """A fitted clone of any classifier. It need take weights only if there are some."""
     y, weights = classes[train.codes], None if (train.weights == 1).all() else train.weights
     return fit_with(clone(for_fold(estimator, classes, y)), train.X, y, weights, train.groups)
 
 
 def run_trial(
-    fit: str, options: Mapping[str, Any], train: Sample, test: Sample, classes: Labels
+    fit: str, options: Mapping[str, Any], train: LabelledRows, test: LabelledRows, classes: Labels
 ) -> dict[str, Trial]:
     """The trials of the candidates of one of our own fits."""
     unfitted = for_fold(make_classifier(fit, options), classes, classes[train.codes])
@@ -131,7 +131,9 @@ def run_trial(
     return dict(zip(candidates_of(fit), (vote, trial), strict=True))
 
 
-def run_estimator(estimator: Any, train: Sample, test: Sample, classes: Labels) -> Trial:
+def run_estimator(
+    estimator: Any, train: LabelledRows, test: LabelledRows, classes: Labels
+) -> Trial:
     """The trial of any classifier, which is judged by its own ``predict``."""
     model, fit_seconds, messages = _timed_fit(lambda: fit_estimator(estimator, train, classes))
     predicted, predict_seconds = _timed(model.predict, test.X)
@@ -179,7 +181,7 @@ def answers_from(log_proba: Floats, known: Ints, codes: Ints, n_classes: int) ->
     )
 
 
-def _ties_and_cycles(model: OneVsOneModel, test: Sample) -> dict[str, Bools]:
+def _ties_and_cycles(model: OneVsOneModel, test: LabelledRows) -> dict[str, Bools]:
     K = model.margins.n_classes
     ranked = np.sort(to_numpy(model.votes(test.X)), axis=1)[:, -K:]
     return {

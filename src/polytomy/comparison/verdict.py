@@ -92,8 +92,8 @@ def judge(paired: PairedScores, absent: Sequence[str] = ()) -> Verdict:
         reasons.append(remark)
     else:
         # Where ours do no better than guessing, boosting shows that the columns are not at fault.
-        blind = "None of the others is clearly more accurate than guessing."
-        reasons = [remark, blind, *reasons[1:]] if warning else [remark, *reasons]
+        uninformative = "None of the others is clearly more accurate than guessing."
+        reasons = [remark, uninformative, *reasons[1:]] if warning else [remark, *reasons]
         headline = (
             f"Gradient boosting is {100 * lead:.1f} points more accurate than polytomy's models. "
             f"Among those, use {named([choice])}."

@@ -24,11 +24,11 @@ from polytomy.estimators.wrappers.calibrated import CalibratedClassifier
 from polytomy.estimators.wrappers.conformal import ConformalClassifier
 from polytomy.estimators.wrappers.decision import DecisionClassifier, with_encoder_in_front
 from polytomy.inference.output.table import ResultTable
+from polytomy.io.atomic import PathLike
 from polytomy.models.reference import Reference
 from polytomy.models.saved_fit import SavedFit
 from polytomy.preprocessing.cost_table import labelled_costs
 from polytomy.preprocessing.plain import plain_encoding
-from polytomy.storage.atomic import PathLike
 from polytomy.storage.codec import UnstorableError, encode
 from polytomy.storage.model_file import read_any, write_model
 from polytomy.storage.saved import Recipe, SavedModel

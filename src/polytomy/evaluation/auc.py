@@ -3,7 +3,7 @@
 import numpy as np
 
 from polytomy.arrays import Bools, Floats, Ints
-from polytomy.evaluation.intervals import Estimate, bounded, wilson
+from polytomy.models.intervals import Estimate, bounded, wilson
 
 _MOST_VALUES = 1 << 22
 _MOST_ROWS = 250_000

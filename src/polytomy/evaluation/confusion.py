@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.evaluation.intervals import Estimate, bounded, normal, wilson
+from polytomy.models.intervals import Estimate, bounded, normal, wilson
 
 RANK_METRICS = {"mean_absolute_error": "Mean absolute error", "quadratic_kappa": "Quadratic kappa"}
 """The scores of ordered classes, and their titles."""
@@ -104,12 +104,12 @@ class Confusion:
         distances = np.abs(true - predicted)
         error = float(shares @ distances)
         kappa, gradient = _quadratic_kappa(true, predicted, shares)
-        imagined = 2 * float(squares.sum()) ** 2  # two rows, as in `gain_over`
+        pseudo_rows = 2 * float(squares.sum()) ** 2  # two rows, as in `gain_over`
         return {
             "mean_absolute_error": normal(
-                error, squares @ (distances - error) ** 2 + imagined, most=ranks.max()
+                error, squares @ (distances - error) ** 2 + pseudo_rows, most=ranks.max()
             ),
-            "quadratic_kappa": normal(kappa, squares @ gradient**2 + imagined, -1.0, 1.0),
+            "quadratic_kappa": normal(kappa, squares @ gradient**2 + pseudo_rows, -1.0, 1.0),
         }
 
     def recalls(self) -> list[Estimate | None]:
@@ -135,7 +135,7 @@ class Confusion:
             gains = costs[self.true, answer] - costs[self.true, self.predicted]
             step = float(np.ptp(costs, axis=1).min())
         gain = float(self.shares @ gains)
-        # Two imagined rows, one either way: no error in a sample is not no error at all.
+        # Two pseudo-observations, one either way, so that no errors still leave a variance.
         variance = self.squares @ (gains - gain) ** 2 + 2 * (step / self.rows) ** 2
         return gain, float(np.sqrt(variance))
 

@@ -8,12 +8,11 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.errors import InputError, require_choice
 from polytomy.evaluation.columns import ColumnFacts
-from polytomy.evaluation.intervals import Estimate
 from polytomy.evaluation.summary import TITLES, Summary
+from polytomy.models.intervals import Estimate
 from polytomy.report import charts, heatmaps
 from polytomy.report.canvas import Drawing
 from polytomy.report.html import render
-from polytomy.storage.atomic import PathLike, atomic_write
 from polytomy.version import __version__
 
 _LISTED_PAIRS = 10
@@ -68,14 +67,6 @@ def page(summary: Summary, columns: ColumnFacts, title: str | None) -> str:
         classes=class_sections(summary.matrix, summary.recalls, summary.classes),
         columns=column_sections(columns),
     )
-
-
-def saved(html: str, path: PathLike | None) -> str:
-    """``html``, which is also written to ``path`` if there is one."""
-    if path is not None:
-        with atomic_write(path) as file:
-            file.write(html.encode())
-    return html
 
 
 def class_sections(

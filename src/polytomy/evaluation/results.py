@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from polytomy.evaluation.columns import ColumnFacts
 from polytomy.evaluation.summary import TITLES, Summary
 from polytomy.evaluation.sums import RowSums
-from polytomy.storage.atomic import PathLike
+from polytomy.io.atomic import PathLike, written
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -108,9 +108,9 @@ class Evaluation:
         -------
         str
         """
-        from polytomy.evaluation.page import page, saved
+        from polytomy.evaluation.page import page
 
-        return saved(page(self._summary, self._columns, title), path)
+        return written(page(self._summary, self._columns, title), path)
 
     def __repr__(self) -> str:
         return self._summary.as_text()

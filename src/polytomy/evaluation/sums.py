@@ -10,9 +10,9 @@ from polytomy.arrays import Array, Bools, Floats, Ints, Labels
 from polytomy.errors import InputError, on_command_line
 from polytomy.evaluation.auc import AucSample
 from polytomy.evaluation.confusion import Confusion
-from polytomy.evaluation.intervals import Estimate, normal, wilson
 from polytomy.io.names import listing
 from polytomy.models import metrics
+from polytomy.models.intervals import Estimate, normal, wilson
 from polytomy.preprocessing.target import class_indices
 
 TOP = (2, 3, 5, 10)

@@ -7,8 +7,8 @@ import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.evaluation.confusion import Confusion
-from polytomy.evaluation.intervals import LEVEL, Estimate, Z
 from polytomy.io.names import quote
+from polytomy.models.intervals import LEVEL, Estimate, Z
 from polytomy.models.metrics import Reliability
 
 # Confidence that is off by less than this, on average, would change few decisions.
@@ -85,8 +85,8 @@ def on_calibration(bins: Reliability, model: str) -> str:
             f"{subject} shows no sign of bias: it is off by {off} on average, and with this "
             f"many rows even perfect probabilities can seem off by {100 * by_chance:.1f}."
         )
-    lean = float(np.average(bins.confidence - bins.accuracy, weights=bins.weight))
-    fault = "uneven" if abs(lean) < bins.error / 2 else "too high" if lean > 0 else "too low"
+    bias = float(np.average(bins.confidence - bins.accuracy, weights=bins.weight))
+    fault = "uneven" if abs(bias) < bins.error / 2 else "too high" if bias > 0 else "too low"
     return (
         f"{subject} is {fault}: it is off by {off} on average. Calibrate it "
         "(CalibratedClassifier, or fit --calibrate) before you rely on its probabilities."

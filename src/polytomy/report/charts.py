@@ -9,6 +9,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocato
 
 from polytomy.arrays import Floats
 from polytomy.models.base import CPath
+from polytomy.models.intervals import wilson
 from polytomy.models.metrics import METRICS, Reliability
 from polytomy.report.canvas import (
     BLUE,
@@ -72,14 +73,9 @@ def reliability_chart(title: str, bins: Reliability) -> Drawing:
     edges = np.minimum(np.floor(bins.confidence * 10), 9) / 10
     axes.bar(edges + 0.05, bins.weight / bins.weight.sum(), 0.092, color="#e6ecf4")
     axes.plot([0, 1], [0, 1], color=MUTED, lw=1, ls=(0, (4, 3)))
-    z2, n = 1.96**2, bins.rows
-    centre = (bins.accuracy + z2 / (2 * n)) / (1 + z2 / n)
-    half_width = np.sqrt(z2 * (bins.accuracy * (1 - bins.accuracy) + z2 / (4 * n)) / n) / (
-        1 + z2 / n
-    )
-    axes.vlines(
-        bins.confidence, centre - half_width, centre + half_width, color=BLUE, lw=1.4, alpha=0.45
-    )
+    intervals = list(map(wilson, bins.accuracy, bins.rows))
+    low, high = [each.low for each in intervals], [each.high for each in intervals]
+    axes.vlines(bins.confidence, low, high, color=BLUE, lw=1.4, alpha=0.45)
     areas = 14 + 50 * np.sqrt(bins.weight / bins.weight.max())
     axes.scatter(bins.confidence, bins.accuracy, areas, color=BLUE, lw=0, zorder=3, clip_on=False)
     axes.set(xlim=(0, 1), ylim=(0, 1))

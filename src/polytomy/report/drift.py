@@ -19,6 +19,7 @@ from polytomy.histograms import Histograms, spelled_edge
 from polytomy.io.names import counted, listing, quote, shortened
 from polytomy.io.table import Table
 from polytomy.models.base import Fitted, Model
+from polytomy.models.intervals import LEVEL
 from polytomy.models.layers import layers
 from polytomy.models.reference import Reference, count_predictions
 from polytomy.preprocessing.category_column import CategoryColumn
@@ -29,7 +30,6 @@ from polytomy.preprocessing.plain import matrix_encoding, plain_encoding
 from polytomy.preprocessing.reference import measures
 from polytomy.report.text import format_table
 
-LEVEL = 0.05
 # Cohen's h for a small effect: 50% against 60%, 5% against 10%, or 0% against 1%.
 _LEAST_EFFECT = 0.2
 _PIECE_VALUES = 2**22
@@ -190,7 +190,7 @@ def _shift(name: str, events: _Events, n_training: int, n_now: int, tests: int) 
 
 
 def _divergence(share: Floats, other: Floats) -> Floats:
-    """Kullback and Leibler's, between two coins."""
+    """The Kullback-Leibler divergence between two Bernoulli distributions."""
     tiny = np.finfo(np.float64).tiny
     heads = share * np.log(np.maximum(share, tiny) / np.maximum(other, tiny))
     tails = (1 - share) * np.log(np.maximum(1 - share, tiny) / np.maximum(1 - other, tiny))
@@ -248,7 +248,7 @@ def _level_events(column: CategoryColumn, training: Ints, now: Ints) -> _Events:
 
 
 def _flexibility(model: Model) -> float:
-    """How many features it has to learn rows by heart with. Of another library's, assume any."""
+    """How many features it has to overfit with. Of another library's, assume any."""
     core = layers(model)[-1]
     core = getattr(core, "margins", core)
     if hasattr(core, "clones") or hasattr(core, "estimator"):

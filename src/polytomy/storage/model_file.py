@@ -10,8 +10,8 @@ import numpy as np
 import safetensors.numpy
 
 from polytomy.errors import InputError
+from polytomy.io.atomic import PathLike, atomic_write
 from polytomy.models.saved_fit import SavedFit
-from polytomy.storage.atomic import PathLike, atomic_write
 from polytomy.storage.codec import Tensors, UnknownPartError, decode, encode
 from polytomy.storage.saved import SavedModel
 from polytomy.version import __version__

@@ -36,7 +36,7 @@ def explain(
 ) -> None:
     """Show how much each column matters to a model's predictions, or why one row got its own."""
     from polytomy.cli.applying.scoring import Scorer
-    from polytomy.storage.atomic import atomic_write
+    from polytomy.io.atomic import atomic_write
 
     check_plot(plot, model, data, reading.labels)
     scorer = Scorer(model, None, None)

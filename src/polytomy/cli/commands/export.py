@@ -7,8 +7,8 @@ import typer
 
 from polytomy.cli.options.common import ModelFile, check_output, check_suffix
 from polytomy.errors import InputError, import_extra
+from polytomy.io.atomic import atomic_write
 from polytomy.report.text import format_table
-from polytomy.storage.atomic import atomic_write
 
 
 def export(

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 import typer
 
 from polytomy.errors import InputError
+from polytomy.io.atomic import check_writable
 from polytomy.io.options import FORMATS, Format, ReadOptions
-from polytomy.storage.atomic import check_writable
 
 TABLE_SUFFIXES = (
     *(".csv", ".tsv", ".jsonl", ".gz", ".parquet", ".arrow", ".feather", ".npz", ".npy"),

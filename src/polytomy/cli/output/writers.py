@@ -10,9 +10,9 @@ import polars as pl
 
 from polytomy.cli.output.console import notice
 from polytomy.errors import InputError
+from polytomy.io.atomic import atomic_write
 from polytomy.report.spreadsheet import FORMULA_PATTERN, NUMBER_PATTERN, spreadsheet_safe
 from polytomy.report.text import printable
-from polytomy.storage.atomic import atomic_write
 
 _FORMATS = {
     ".tsv": "tsv",

@@ -220,7 +220,7 @@ def _codes(labels: Labels, classes: Labels) -> Ints:
 
 
 def _as_tuned(estimator: Any, final: Any) -> Any:
-    """The folds take the C and gamma of the final model, whose habits they are there to imitate."""
+    """The folds take the C and gamma of the final model, for which they stand in."""
     last = last_step(final)
     fitted = as_fitted(last if isinstance(last, Predictor) else final)
     part = kernel_part(layers(fitted.model)[-1])

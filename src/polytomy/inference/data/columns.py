@@ -86,6 +86,15 @@ def open_frame(data: Any) -> "nw.DataFrame[Any]":
     return frame.rename(numbered) if numbered else frame
 
 
+def as_series(values: Any, name: str) -> "nw.Series[Any]":
+    """A series as it is, with any index; or an array or a list as one."""
+    series = nw.from_native(values, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        return series
+    column = values if isinstance(values, np.ndarray) else list(values)
+    return open_frame({name: column}).get_column(name)
+
+
 def read_column(frame: "nw.DataFrame[Any]", name: str, as_categories: bool = False) -> Column:
     """Numbers as float64 with NaN for missing; text, booleans and factors as categories."""
     require(name, frame.columns, "The data has no column")

@@ -15,10 +15,10 @@ from polytomy.inference.data.columns import (
     Column,
     Columns,
     Place,
+    as_series,
     categories_of,
     find_level,
     is_missing,
-    open_frame,
     read_column,
     require,
 )
@@ -134,7 +134,7 @@ def _refuse_double_use(formula: Formula, frame: "nw.DataFrame[Any]") -> None:
 
 
 def _level_warnings(name: str, levels: tuple[Any, ...]) -> list[str]:
-    """Levels that are probably slips. They are fitted as they stand, but not in silence."""
+    """Levels that are probably typing errors. They are fitted as they stand, but not in silence."""
     text, notes = [level for level in levels if isinstance(level, str)], []
     if absent := sorted(missing_levels(text, None) | {"."}.intersection(text)):
         notes.append(
@@ -169,10 +169,7 @@ def _series(frame: "nw.DataFrame[Any]", source: Any, role: str) -> "nw.Series[An
         return frame.get_column(source)
     if np.ndim(source) != 1 or len(source) != len(frame):
         raise InputError(f"{role} must be one column's name, or {len(frame):,} values, one a row.")
-    series = nw.from_native(source, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
-        values = source if isinstance(source, np.ndarray) else list(source)
-        return open_frame({role: values}).get_column(role)
+    series = as_series(source, role)
     index, expected = nw.maybe_get_index(series), nw.maybe_get_index(frame)
     if index is not None and expected is not None and not index.equals(expected):
         raise InputError(f"The index of {role} is not the data's. Make it a column, and name that.")

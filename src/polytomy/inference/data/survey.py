@@ -18,7 +18,7 @@ _SAME = 1e-6
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Only the strata that hold a row of the fit: the others add no variance and no freedom."""
+    """Only the strata that hold a row of the fit: the others add no variance and no df."""
 
     strata: Categories  # of the rows of the fit
     units: Ints  # how many were sampled in each stratum

@@ -8,7 +8,7 @@ import numpy as np
 
 from polytomy.arrays import Ints
 from polytomy.errors import InputError
-from polytomy.inference.data.columns import Categories, categories_of, open_frame
+from polytomy.inference.data.columns import Categories, as_series, categories_of
 from polytomy.inference.data.sample import Sample
 from polytomy.io.names import listing
 
@@ -68,13 +68,10 @@ def _column(sample: Sample, name: str, values: Any) -> Categories:
         column = sample.columns[name]
         if isinstance(column, Categories):
             return column
-        return categories_of(open_frame({name: column}).get_column(name), name)
+        return categories_of(as_series(column, name), name)
     if np.ndim(values) != 1 or len(values) != len(sample.index):
         raise InputError(f"by needs {len(sample.index):,} values, one for each row of the data.")
-    series = nw.from_native(values, series_only=True, pass_through=True)
-    if not isinstance(series, nw.Series):
-        values = values if isinstance(values, np.ndarray) else list(values)
-        series = open_frame({name: values}).get_column(name)
+    series = as_series(values, name)
     index = nw.maybe_get_index(series)
     if index is not None and not isinstance(sample.index, range) and not index.equals(sample.index):
         raise InputError("The index of by is not that of the data of the fit. Align it first.")

@@ -33,7 +33,7 @@ _LIMITS = (
 )
 _CROSSED = (
     "The non-parallel slopes give some of these rows a negative probability. The averages include "
-    "them, and a probability whose average is negative is NaN, as are its fellows."
+    "them, and a probability whose average is negative is NaN, as are the other classes'."
 )
 _FIGURES = ("class", "effect", "variable", "estimate", "se", "z", "p", "lower", "upper")
 

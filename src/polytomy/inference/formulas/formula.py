@@ -23,7 +23,7 @@ from polytomy.inference.formulas.transforms import SEVERAL_COLUMNS, SPLINES, TRA
 _SIGNS = ("+", "-", "*", "/", ":", "**", "^", "%in%", "(", ")", "[", "]", ".", "|")
 _BACKTICKS = "A name with spaces or signs, or that is a number, goes in backticks: `blood type`."
 # What users of Stata and R may write, and what to tell them.
-_HABITS = {
+_HINTS = {
     r"\b(i|c|ib\d+)\.\w|#": "Stata's i.x is C(x) here, c.x is x, a#b is a:b and a##b is a * b.",
     r"\b(factor|relevel)\(": "For a factor, write C(x) or C(x, base='level').",
     r"\brcs\(": "For a natural cubic spline, write ns(x, df=4).",
@@ -86,7 +86,7 @@ def parse_formula(text: str, names: Sequence[str], reserved: Collection[str] = (
     try:
         return _parse(text, names, [name for name in names if name not in reserved])
     except InputError as error:
-        hints = [hint for habit, hint in _HABITS.items() if re.search(habit, text)]
+        hints = [hint for pattern, hint in _HINTS.items() if re.search(pattern, text)]
         bare = re.sub("`[^`]*`", "", text)
         if spaced := [n for n in names if n in bare and " " in n.strip()]:
             hints.append(f"Write `{max(spaced, key=len)}`, with the backticks.")

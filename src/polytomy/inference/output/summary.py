@@ -95,7 +95,7 @@ def data_notes(fit: Estimates) -> list[str]:
         aliases.append(f"{names[column]} ({cause})")
     if aliases:
         notes.append(f"Aliased terms left out: {_some(aliases, '; ')}.")
-    notes += _lopsided_knots(fit)
+    notes += _uneven_knots(fit)
     if fit.nearly_separated:
         unbounded = [fit.coefficient_names[place] for place in fit.nearly_separated]
         notes.append(
@@ -194,7 +194,7 @@ def knots_text(knots: dict[str, list[float]]) -> str:
     return f"{inner or 'none'}; boundary {boundary}"
 
 
-def _lopsided_knots(fit: Estimates) -> list[str]:
+def _uneven_knots(fit: Estimates) -> list[str]:
     """``cr`` spaces its knots among the distinct values, which may be far from most rows."""
     notes, counts = [], fit.sample.counts
     for factor in fit.formula.splines:

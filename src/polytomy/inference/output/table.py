@@ -6,9 +6,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,13 +15,13 @@ from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
 from polytomy.arrays import Floats
 from polytomy.inference.output.layout import Layout, figure_text
 from polytomy.inference.output.workbook import Sheet, xlsx
+from polytomy.io.atomic import PathLike, atomic_write, written
 from polytomy.report.spreadsheet import spreadsheet_safe
 from polytomy.report.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Destination: TypeAlias = str | PathLike[str] | None
 
 _TINY = np.finfo(np.float64).tiny
 _STYLE = (
@@ -110,7 +108,7 @@ class ResultTable:
 
         return pl.DataFrame(self._content.shown, strict=False)
 
-    def to_csv(self, path: Destination = None) -> str:
+    def to_csv(self, path: PathLike | None = None) -> str:
         """Every column at full precision. Labels stay text in a spreadsheet.
 
         Parameters
@@ -125,9 +123,9 @@ class ResultTable:
         text = io.StringIO()
         rows = [list(self._content.shown), *(row.values() for row in self._rows())]
         csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in rows)
-        return _written(text.getvalue(), path)
+        return written(text.getvalue(), path)
 
-    def to_json(self, path: Destination = None) -> str:
+    def to_json(self, path: PathLike | None = None) -> str:
         """Strict JSON, in which a figure that is not finite is null.
 
         Parameters
@@ -142,9 +140,9 @@ class ResultTable:
         content = self._content
         record = {"title": content.title, **content.record, "level": content.level}
         record |= {"notes": content.notes, "rows": self._rows()}
-        return _written(json.dumps(_finite(record), indent=2) + "\n", path)
+        return written(json.dumps(_finite(record), indent=2) + "\n", path)
 
-    def to_markdown(self, path: Destination = None) -> str:
+    def to_markdown(self, path: PathLike | None = None) -> str:
         """The table as it prints, in Markdown.
 
         Parameters
@@ -156,9 +154,9 @@ class ResultTable:
         -------
         str
         """
-        return _written(self._layout().markdown(), path)
+        return written(self._layout().markdown(), path)
 
-    def to_latex(self, path: Destination = None) -> str:
+    def to_latex(self, path: PathLike | None = None) -> str:
         """The table as it prints, as a LaTeX ``table`` that needs the booktabs package.
 
         Parameters
@@ -170,9 +168,9 @@ class ResultTable:
         -------
         str
         """
-        return _written(self._layout().latex(), path)
+        return written(self._layout().latex(), path)
 
-    def to_html(self, path: Destination = None) -> str:
+    def to_html(self, path: PathLike | None = None) -> str:
         """The table as it prints, as an HTML page.
 
         Parameters
@@ -184,16 +182,17 @@ class ResultTable:
         -------
         str
         """
-        return _written(page([self]), path)
+        return written(page([self]), path)
 
-    def to_xlsx(self, path: str | PathLike[str]) -> None:
+    def to_xlsx(self, path: PathLike) -> None:
         """Write an Excel workbook, with figures at full precision and labels as text.
 
         Parameters
         ----------
         path : str or path-like
         """
-        Path(path).write_bytes(workbook({"table": self}))
+        with atomic_write(path) as file:
+            file.write(workbook({"table": self}))
 
     def plot(self) -> "Figure":
         """A matplotlib figure of the estimates and their intervals.
@@ -320,9 +319,3 @@ def _finite(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_finite(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _written(text: str, path: Destination) -> str:
-    if path is not None:
-        Path(path).write_bytes(text.encode())
-    return text

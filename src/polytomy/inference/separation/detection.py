@@ -42,8 +42,8 @@ def find_separation(point: Point, sparsity: Floats | None = None) -> Separation 
     Of all directions that separate, take one that leaves most of ``sparsity @ direction`` at 0.
     """
     likelihood = point.likelihood
-    doubtful = _doubtful(point, None)
-    if doubtful is not None and not doubtful.any():
+    uncleared = _uncleared(point, None)
+    if uncleared is not None and not uncleared.any():
         return None
     suspects, flat = _suspects(point)
     if not flat.shape[1]:
@@ -57,7 +57,7 @@ def find_separation(point: Point, sparsity: Floats | None = None) -> Separation 
     return Separation(ruled_out, flat, free, direction)
 
 
-def _doubtful(point: Point, free: Floats | None) -> Bools | None:
+def _uncleared(point: Point, free: Floats | None) -> Bools | None:
     """The pairs that a Newton step would take more than halfway to 0; None if there is no step."""
     inverse = inverse_within(point.information, free)
     if inverse is None:
@@ -71,15 +71,15 @@ def _suspects(point: Point) -> tuple[Bools, Floats]:
     likelihood = point.likelihood
     pairs = likelihood.pairs
     suspects = pairs & (point.multipliers < _SUSPECT)
-    all_right = (likelihood.margins(point.theta)[pairs] > 0).all()
-    for _ in range(0 if all_right else _MAX_ROUNDS):
+    perfect_fit = (likelihood.margins(point.theta)[pairs] > 0).all()
+    for _ in range(0 if perfect_fit else _MAX_ROUNDS):
         flat, free = _split(likelihood, ~suspects)
-        doubtful = _doubtful(replace(likelihood, allowed=~suspects).at(point.theta), free)
-        if doubtful is None:
+        uncleared = _uncleared(replace(likelihood, allowed=~suspects).at(point.theta), free)
+        if uncleared is None:
             break
-        if not doubtful.any():
+        if not uncleared.any():
             return suspects, flat
-        suspects |= doubtful
+        suspects |= uncleared
     return pairs, np.eye(likelihood.size)
 
 

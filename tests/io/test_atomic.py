@@ -4,7 +4,7 @@ import stat
 
 import pytest
 
-from polytomy.storage.atomic import atomic_write
+from polytomy.io.atomic import atomic_write
 
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space")])

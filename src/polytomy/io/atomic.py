@@ -32,6 +32,14 @@ def atomic_write(path: PathLike) -> Iterator[BinaryIO]:
         raise
 
 
+def written(text: str, path: PathLike | None) -> str:
+    """``text``, which is also written to ``path`` if there is one."""
+    if path is not None:
+        with atomic_write(path) as file:
+            file.write(text.encode())
+    return text
+
+
 @contextmanager
 def _replacing(path: PathLike) -> Iterator[BinaryIO]:
     target = Path(os.path.realpath(path))
