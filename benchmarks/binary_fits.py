@@ -18,7 +18,7 @@ from benchmarks.binary_search import best_setting, peer
 from benchmarks.peers.scikit_learn import POOLS, quiet_fit
 from benchmarks.results import Table
 from benchmarks.timing import in_turn, timed
-from polytomy.models.pairwise_margins import PairSpan
+from polytomy.models.pairwise_margins import PairDualForm
 
 ESTIMATORS = {"ovo": pt.OvOClassifier, "ovr": pt.OvRClassifier}
 WRAPPERS = {"ovo": OneVsOneClassifier, "ovr": OneVsRestClassifier}
@@ -93,7 +93,7 @@ def _binary(classifier: Any, index: int, sides: Sides) -> tuple[np.ndarray, floa
     if a is None:
         return classifier.coef_[index], classifier.intercept_[index]
     margins = classifier._fitted.model.margins
-    if not isinstance(margins, PairSpan):
+    if not isinstance(margins, PairDualForm):
         return margins.coef[index], margins.intercept[index]
     first, second = (slice(*margins.starts[k : k + 2]) for k in sides)
     coef = margins.dual_coef[b - 1, first].astype(float) @ margins.rows[first]

@@ -2,10 +2,8 @@
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from unittest.mock import patch
 
 from benchmarks.results import Table
-from polytomy.fitting import choose_solver
 from tests.solvers import awkward
 
 
@@ -14,10 +12,8 @@ def add_options(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> Iterator[Table]:
-    table = Table("Awkward problems, on the array code and then on the kernels")
-    outcomes = [awkward.outcome(seed) for seed in range(options.seeds)]
-    with patch.multiple(choose_solver, SMALL_NEWTON=0, SMALL_BATCH=0):
-        outcomes += [awkward.outcome(seed) for seed in range(options.seeds)]
+    table = Table(f"Awkward problems, by each route: {', '.join(awkward.ROUTES)}")
+    outcomes = [awkward.outcome(s, route) for route in awkward.ROUTES for s in range(options.seeds)]
     groups = {kind: [each for each in outcomes if each.kind == kind] for kind in awkward.KINDS}
     groups |= {"with a lasso": [each for each in outcomes if each.lasso], "all": outcomes}
     for kind, group in groups.items():

@@ -1,6 +1,5 @@
 """Kernel one-vs-one against a tuned SVC and gradient boosting, and landmarks on many rows."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -22,18 +21,22 @@ from benchmarks.timing import timed
 
 CASES = ("glass", "vowel", "dna", "satimage", "usps", "letter", "shuttle", "covtype20k", "dsa")
 CASES += ("fashion-mnist", "million-rows")
-_SAMPLE = 2500  # rows on which the SVC is tuned, when its search of all rows is cut off
+_MOST_ROWS, _MOST_VALUES = 5000, 1_000_000  # on which the SVC is tuned
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--cap", type=float, default=4, help="a peer may take so many times our time; 0 runs none"
+        "--cap",
+        type=float,
+        default=10.5,
+        help="stop the SVC at so many times our fit; 0 runs no peer",
     )
 
 
 def run(options: Namespace) -> Iterator[Table]:
     tuned, growth = Table("Tuned RBF models: accuracy / log loss"), Table("Softmax on landmarks")
-    pt.OvOClassifier(kernel="rbf").fit(np.eye(4), [0, 0, 1, 1])
+    for width in (4, 200):  # so that every kernel is loaded
+        pt.OvOClassifier(C="cv", kernel="rbf").fit(np.eye(20, width), np.arange(20) % 2)
     for name in options.cases or CASES:
         case = data.load(name, options.data)
         if name == "million-rows":
@@ -63,17 +66,16 @@ def _against_peers(case: data.Case, cap: float) -> dict[str, Any]:
         return row
     fixed = pt.OvOClassifier(C=ours.C_, kernel="rbf", gamma=ours.gamma_)
     row["fixed, s"], _ = timed(partial(fixed.fit, case.X, case.y))
-    cores = os.cpu_count() or 1
-    limit = max(cap * seconds, 30)
-    search = _within(cores * limit, partial(_grid, case.X, case.y))
-    some = np.random.default_rng(0).permutation(len(case.y))[:_SAMPLE]
-    best = search[1] if search else _grid(case.X[some], case.y[some])
+    # A search of fewer rows is quicker, so its time is a bound on that of all rows.
+    most = min(_MOST_ROWS, _MOST_VALUES // case.X.shape[1])
+    some = np.sort(np.random.default_rng(0).permutation(len(case.y))[:most])
+    search, best = timed(partial(_grid, case.X[some], case.y[some]))
+    limit = max(cap * row["fixed, s"], 120)
     final = _within(limit, partial(SVC(probability=True, **best).fit, case.X, case.y))
-    total = (search[0] if search else limit) + (final[0] if final else limit)
-    row["SVC"] = _scores(final[1], case) if final else None
-    row["SVC tuned on"] = "all rows" if search else f"{len(some)} rows"
-    row["grid / ours"] = f"{'' if search and final else '>'}{total / seconds:.1f}"
-    row["SVC / fixed"] = f"{'' if final else '>'}{(final or [limit])[0] / row['fixed, s']:.1f}"
+    last, whole = final[0] if final else limit, final and len(some) == len(case.y)
+    row["SVC"], row["SVC tuned on"] = _scores(final[1], case) if final else None, len(some)
+    row["grid / ours"] = f"{'' if whole else '>'}{(search + last) / seconds:.1f}"
+    row["SVC / fixed"] = f"{'' if final else '>'}{last / row['fixed, s']:.1f}"
     row["boosting"] = _scores(
         HistGradientBoostingClassifier(random_state=0).fit(case.X, case.y), case
     )
@@ -89,7 +91,7 @@ def _within(cpu_seconds: float, task: Callable[[], Any]) -> tuple[float, Any] | 
 def _grid(X: np.ndarray, y: np.ndarray) -> dict[str, float]:
     grid = {"C": [1, 10, 100, 1000], "gamma": np.array([0.1, 0.3, 1, 3, 10]) / X.shape[1]}
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
-    with joblib.parallel_config("threading"):  # so that the cap counts all of its work
+    with joblib.parallel_config("threading"):  # LIBSVM releases the GIL, and threads start at once
         return GridSearchCV(SVC(), grid, cv=folds, n_jobs=-1, refit=False).fit(X, y).best_params_
 
 

@@ -22,7 +22,10 @@ class Cholesky:
 
     def __init__(self, matrices: Array, kernel_threads: int = 0) -> None:
         xp, (count, size, _) = namespace(matrices), matrices.shape
-        self._threads = kernel_threads
+        self._threads, self._parts = (
+            kernel_threads,
+            spans(count, kernel_threads, 4 * count * size**2),
+        )
         self._batched = is_tensor(matrices) or (count > 1 and size <= _SMALL and not kernel_threads)
         self._factors, self._every = matrices, xp.arange(size, device=matrices.device)
         limits, diagonal = xp.finfo(matrices.dtype), matrices[:, self._every, self._every]
@@ -52,8 +55,10 @@ class Cholesky:
         elif self._threads:
             from polytomy.kernels.triangular import solve_stack
 
-            solutions, parts = rounded.copy(), spans(len(factors), self._threads, 4 * factors.size)
-            thread_map(lambda span: solve_stack(span, factors, solutions), parts, self._threads)
+            solutions = rounded.copy()
+            thread_map(
+                lambda span: solve_stack(span, factors, solutions), self._parts, self._threads
+            )
         else:
             (trsv,), solutions = get_blas_funcs(("trsv",), (factors,)), np.empty_like(rounded)
             for k, factor in enumerate(factors):

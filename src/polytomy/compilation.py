@@ -27,17 +27,27 @@ from polytomy.errors import require_choice
 from polytomy.resources import memory_limit
 
 Family: TypeAlias = Literal[
-    "newton-dense", "primal-dense", "dual", "newton-sparse", "primal-sparse", "lasso", "prediction"
+    "newton-dense",
+    "primal-dense",
+    "dual",
+    "newton-sparse",
+    "primal-sparse",
+    "lasso",
+    "prediction",
+    "rbf",
+    "dual-descent",
 ]
 
 COMPILE_SECONDS: dict[Family, float] = {
-    "newton-dense": 10,
+    "newton-dense": 14,
     "primal-dense": 20,
     "dual": 12,
     "newton-sparse": 8,
     "primal-sparse": 20,
     "lasso": 8,
     "prediction": 3,
+    "rbf": 6,
+    "dual-descent": 10,
 }
 """What a fit waits for, on the processor that the reference code's times are also estimated for."""
 

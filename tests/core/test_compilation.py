@@ -80,12 +80,9 @@ def test_the_builder_outlives_the_fit_at_low_priority_and_holds_no_pipe(tmp_path
 
 
 def test_one_builder_starts_and_a_process_waits_once_that_would_have_paid(fresh, caplog):
-    assert [compilation.use_kernels("newton-dense", 4) for _ in range(4)] == [
-        False,
-        False,
-        True,
-        True,
-    ]
+    seconds = 0.4 * compilation.COMPILE_SECONDS["newton-dense"]
+    answers = [compilation.use_kernels("newton-dense", seconds) for _ in range(4)]
+    assert answers == [False, False, True, True]
     assert [command[-1] for command, _ in fresh] == ["newton-dense"]
     assert [record.message[:17] for record in caplog.records] == ["Compiling kernels"]
     assert compilation.use_kernels("dual", 1, repeats=100)

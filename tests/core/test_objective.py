@@ -93,9 +93,9 @@ def test_any_direction_gives_a_true_lower_bound(problem, compiled):
     with np.errstate(all="ignore"):
         best = ridge.at(newton_cg(ridge, ridge.at(0 * coef), SolverOptions(1e-12)).coef)
     near = ridge.at(best.coef + 0.01 * coef)
-    bounds = [
-        dual_bound(near.along(size * direction), near.hessian(0)) for size in (0, 0.01, 0.3, 30)
-    ]
+    lines = [None, *(near.along(size * direction) for size in (0, 0.01, 0.3, 30))]
+    bounds = [dual_bound(near, near.hessian(0), line) for line in lines]
+    np.testing.assert_allclose(bounds[0], bounds[1], rtol=1e-9)
     assert (np.array(bounds) <= best.value).all()
     assert (bounds[0] > 0.9 * best.value).all()
 

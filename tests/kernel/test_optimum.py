@@ -37,8 +37,14 @@ def dense_solution(K, y, weights, C, intercept=True):
     return a, b
 
 
+@pytest.fixture(params=["descent", "newton"])
+def solver(request, monkeypatch):
+    if request.param == "newton":
+        monkeypatch.setattr(choose_solver, "use_kernels", lambda *_: False)
+
+
 @pytest.mark.parametrize("seed", range(16))
-def test_an_exact_pair_is_within_its_certified_gap_of_the_dense_solution(seed):
+def test_an_exact_pair_is_within_its_certified_gap_of_the_dense_solution(solver, seed):
     rng = np.random.default_rng(seed)
     X, y = rings(int(rng.integers(10, 160)), seed, 2)
     C, gamma, intercept = 10 ** rng.uniform(-2, 5), 10 ** rng.uniform(-2, 1), bool(seed % 4)
@@ -56,6 +62,22 @@ def test_an_exact_pair_is_within_its_certified_gap_of_the_dense_solution(seed):
     assert model.kernel_method_ == "exact"
     assert model.convergence_.certified
     assert -1e-8 <= 1 - best / ours <= model.convergence_.gap + 1e-8 <= 1.01e-6
+
+
+@pytest.mark.parametrize("width", [3, 150])
+def test_descent_alone_proves_its_gap_on_narrow_and_wide_rows(width, monkeypatch):
+    monkeypatch.delattr("polytomy.fitting.kernel.exact.kernel_newton")
+    X, y = rings(300, n_classes=2)
+    X = X @ np.linalg.qr(np.random.default_rng(0).normal(size=(width, 3)))[0].T
+    model = pt.OvOClassifier(C=30, kernel="rbf", gamma=0.4).fit(X, y)
+    order, K, ones = np.argsort(y, kind="stable"), rbf_kernel(X, gamma=0.4), np.ones(300)
+    ours = np.empty(300)
+    ours[order] = model._state.model.margins.dual_coef[0]
+    a, b = dense_solution(K, y, ones, 30)
+    value = objective(K, y, ones, 30, ours, model.pair_scores(X)[:, 0])
+    assert (
+        0 <= 1 - objective(K, y, ones, 30, a, K @ a + b) / value <= model.convergence_.gap <= 1e-6
+    )
 
 
 def test_each_pair_of_three_classes_scores_new_rows_as_the_dense_solution_does():
@@ -105,7 +127,7 @@ def test_landmarks_that_cannot_fit_are_refused_before_any_work():
         pt.SoftmaxClassifier(kernel="rbf", n_landmarks=400_000).fit(*rings(400_000))
 
 
-def test_the_search_is_as_good_as_the_best_of_a_grid_judged_on_the_test_rows():
+def test_the_search_is_as_good_as_the_best_of_a_grid_judged_on_the_test_rows(solver):
     (X, y), (new, truth) = rings(300), rings(3000, 1)
 
     def loss(model):

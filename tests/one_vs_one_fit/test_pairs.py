@@ -13,7 +13,7 @@ from polytomy.fitting import choose_solver, memory, one_vs_one, one_vs_rest
 from polytomy.fitting.base import Settings, Solver, TrainingSet
 from polytomy.fitting.one_vs_one import fit_one_vs_one, fit_pairs
 from polytomy.fitting.pairs import batches, dual
-from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
+from polytomy.models.pairwise_margins import PairCoefficients, PairDualForm
 
 
 @pytest.fixture
@@ -193,7 +193,7 @@ def test_too_few_steps_are_reported(batched):
 def test_the_smaller_form_is_stored(compiled, monkeypatch):
     monkeypatch.setattr(dual, "_BLOCK_ROWS", 20)
     assert isinstance(check(blobs(*MANY), Settings())[0], PairCoefficients)
-    assert isinstance(check(blobs(45, 40, 15), Settings(threads=2))[0], PairSpan)
+    assert isinstance(check(blobs(45, 40, 15), Settings(threads=2))[0], PairDualForm)
 
 
 def test_one_stalled_pair_does_not_cost_the_others_their_span(compiled, monkeypatch):
@@ -205,7 +205,7 @@ def test_one_stalled_pair_does_not_cost_the_others_their_span(compiled, monkeypa
             results[table[0, 0], batches.GAP] = np.inf
 
     monkeypatch.setattr(dual.kernels, "fit_dense", stalling)
-    assert isinstance(check(blobs(45, 40, 15), Settings(tol=1e-9))[0], PairSpan)
+    assert isinstance(check(blobs(45, 40, 15), Settings(tol=1e-9))[0], PairDualForm)
 
 
 def test_what_the_span_cannot_prove_becomes_coefficients(compiled):
@@ -214,7 +214,9 @@ def test_what_the_span_cannot_prove_becomes_coefficients(compiled):
     assert isinstance(check(data, Settings())[0], PairCoefficients)
 
 
-@pytest.mark.parametrize(("shape", "form"), [(TALL, PairCoefficients), ((60, 200, 6), PairSpan)])
+@pytest.mark.parametrize(
+    ("shape", "form"), [(TALL, PairCoefficients), ((60, 200, 6), PairDualForm)]
+)
 def test_sparse_rows(compiled, shape, form):
     data = blobs(*shape)
     X = sparse.csr_array(data.X * (np.abs(data.X) > 2.2))

@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import shortest_path
 
 import polytomy as pt
 from polytomy.models.pairwise import OneVsOneModel, PairPlatt
-from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
+from polytomy.models.pairwise_margins import PairCoefficients, PairDualForm
 from polytomy.models.pairwise_shortcut import find_leaders, shortcut_pays
 
 TIES = ["coupling", "confidence", "index"]
@@ -33,7 +33,7 @@ def random_span(K, p=6, *, dtype=np.float64, layout=np.asarray, center=True, mos
     starts = np.concatenate([[0], np.cumsum(rng.integers(1, most + 1, K))])
     rows, dual = rng.normal(size=(starts[-1], p)), rng.normal(size=(K - 1, starts[-1]))
     intercept, shift = rng.normal(size=K * (K - 1) // 2), rng.normal(size=p) if center else None
-    return PairSpan(layout(rows.astype(dtype)), starts, dual.astype(dtype), intercept, shift)
+    return PairDualForm(layout(rows.astype(dtype)), starts, dual.astype(dtype), intercept, shift)
 
 
 def test_diagnosis_agrees_with_the_graph_of_wins():

@@ -9,23 +9,24 @@ from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
 
 import polytomy as pt
-from polytomy.design.scale import Scale
-from polytomy.fitting.cv_path import stack
-from polytomy.problem.stacked_folds import StackedFolds
-from polytomy.solvers.stacked_lbfgs import stacked_lbfgs
+from polytomy.fitting.base import Settings, TrainingSet
+from polytomy.fitting.cv_path.stack import Stack
+from polytomy.fitting.linear import build_problem
+from polytomy.problem.fused_loss import FusedLoss
+from polytomy.solvers.lbfgs import Lbfgs
 
 
 @pytest.fixture
 def proofs(monkeypatch):
     """Whether each call of the stacked solver succeeded."""
-    outcomes = []
+    outcomes, fit = [], Stack.fit
 
     def recorded(*arguments):
-        solved = stacked_lbfgs(*arguments)
+        solved = fit(*arguments)
         outcomes.append(solved is not None)
         return solved
 
-    monkeypatch.setattr(stack, "stacked_lbfgs", recorded)
+    monkeypatch.setattr(Stack, "fit", recorded)
     monkeypatch.setattr("polytomy.fitting.choose_solver.SMALL_NEWTON", 0)
     return outcomes
 
@@ -41,10 +42,11 @@ def problem(K, n=500, p=9):
 def test_the_pass_equals_the_formulas(K, coupled, size):
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(250, 6)), np.arange(250) % K, rng.random((3, 250))
-    scale = Scale(rng.normal(size=6), rng.random(7), np.ones(7), True)
+    data = TrainingSet(X, y, np.ones(250), K)
+    linear = build_problem(data, Settings(), "softmax" if coupled else "ovr", compiled=True)
     coef, folds = size * rng.normal(size=(2, 1 if K == 2 else K, 7)), np.array([2, 0])
-    values, gradients = StackedFolds(X, scale, y, weights, coupled).evaluate(coef, folds, 1)
-    rows = np.column_stack([X - scale.centre, np.ones(250)]) * scale.factor
+    values, gradients = FusedLoss(linear.with_ridge(1.0), weights).evaluate(coef, folds)
+    rows = np.column_stack([X - linear.scale.centre, np.ones(250)]) * linear.scale.factor
     labels = np.eye(K)[y][:, -coef.shape[1] :]
     for own, weight, value, gradient in zip(coef, weights[folds], values, gradients, strict=True):
         scores = rows @ own.T
@@ -96,11 +98,12 @@ def test_hard_rows_choose_as_exact_fits_do(proofs, hard):
     np.testing.assert_allclose(*near, rtol=3e-3)
 
 
-def test_a_preconditioner_that_hides_a_direction_proves_nothing():
-    def evaluate(x, _):
-        return 1 + (x**2).sum(axis=1) / 2, x
-
-    start, floor = np.ones((2, 2)), np.ones(2)
-    assert stacked_lbfgs(evaluate, lambda g: g * [1, 0], floor, start, 1e-4) is None
-    solved = stacked_lbfgs(evaluate, lambda g: g * [1, 0.1], floor, start, 1e-4)
-    assert np.abs(solved).max() < 0.01
+@pytest.mark.parametrize(("share", "arrives"), [(0.0, False), (0.1, True)])
+def test_a_preconditioner_that_hides_a_direction_proves_nothing(share, arrives):
+    data = TrainingSet(np.array([[-1.0], [1.0]]), np.arange(2), np.ones(2), 2)
+    ridge = build_problem(data, Settings(), "softmax", compiled=False).with_ridge(1.0)
+    search = Lbfgs(ridge, np.ones((1, 2)), lambda gradient: gradient * [[share], [1]])
+    for _ in range(30):
+        if not search.is_within(1e-4):
+            search.tell(1 + (search.trial**2).sum() / 2, search.trial)
+    assert search.is_within(1e-4) == (np.abs(search.coef).max() < 0.01) == arrives

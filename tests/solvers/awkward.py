@@ -2,15 +2,26 @@
 
 import warnings
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 from scipy import sparse
 
 import polytomy as pt
+from polytomy.fitting import choose_solver
 from tests.solvers.optimum import excess
 
 CLASSIFIERS = {"softmax": pt.SoftmaxClassifier, "ovr": pt.OvRClassifier, "ovo": pt.OvOClassifier}
 KINDS = ("heavy tails", "outliers", "scales", "wide", "weights", "rare classes")
+
+_KERNELS = {"SMALL_NEWTON": 0, "SMALL_BATCH": 0}
+ROUTES = {
+    "arrays": {"TOY": np.inf},
+    "kernels": _KERNELS | {"TOY": np.inf},
+    "fused": _KERNELS | {"TOY": 0},
+    "dual": _KERNELS | {"LEAST_DUAL_COEFFICIENTS": 0, "_DENSE_REACH": (0, 30_000)},
+}
+"""The thresholds of ``choose_solver`` that send small problems where larger ones would go."""
 
 
 class Outcome(NamedTuple):
@@ -52,9 +63,10 @@ def problem(seed):
     return kind, rng.choice(["softmax", *CLASSIFIERS]), (X, y, weights), penalty
 
 
-def outcome(seed):
+def outcome(seed, route):
     kind, strategy, data, penalty = problem(seed)
-    with warnings.catch_warnings(record=True) as caught:
+    routed = patch.multiple(choose_solver, **ROUTES[route])
+    with routed, warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         model = CLASSIFIERS[strategy](**penalty).fit(*data)
     above = excess(strategy, model.coef_, model.intercept_, *data, **penalty)

@@ -34,6 +34,8 @@ HOST, LINEAR = ["dense", "sparse"], ["softmax", "binary", "ovr"]
 SUPPORT = [
     ("newton-cg", False, LINEAR, SMOOTH, [*HOST, "tensor", "blocks"]),
     ("newton-cg", True, LINEAR, SMOOTH, [*HOST, "blocks"]),
+    ("fused-lbfgs", True, ["softmax", "binary"], RIDGE, ["dense"]),
+    ("dual-descent", True, ["softmax"], RIDGE, HOST),
     ("row-basis", False, LINEAR, RIDGE, HOST),
     ("row-basis", True, LINEAR, RIDGE, HOST),
     ("proximal-newton", False, LINEAR, LASSO, [*HOST, "tensor", "blocks"]),
@@ -104,7 +106,10 @@ def check(method, compiled, strategy, penalty, layout):
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: "-".join(map(str, case)))
-def test_the_gap_bounds_the_excess_over_the_optimum(case):
+def test_the_gap_bounds_the_excess_over_the_optimum(case, monkeypatch):
+    if case[0] in ("fused-lbfgs", "dual-descent"):  # they must not leave the work to Newton-CG
+        monkeypatch.delattr("polytomy.fitting.linear.newton_cg")
+        monkeypatch.setattr("polytomy.solvers.dual_descent._MOST_CUT_SHORT", 50)
     check(*case)
 
 

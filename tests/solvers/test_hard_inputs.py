@@ -13,9 +13,10 @@ from tests.solvers.optimum import excess
 
 
 @pytest.mark.parametrize("first", range(0, 60, 12))
-def test_a_sweep_has_no_false_claim_and_no_warning(engine, first):
+@pytest.mark.parametrize("route", awkward.ROUTES)
+def test_a_sweep_has_no_false_claim_and_no_warning(route, first):
     """``python -m benchmarks certificates`` goes on to some hundreds of seeds."""
-    outcomes = {seed: awkward.outcome(seed) for seed in range(first, first + 12)}
+    outcomes = {seed: awkward.outcome(seed, route) for seed in range(first, first + 12)}
     assert [seed for seed, each in outcomes.items() if each.false_claim or each.warned] == []
     assert all(each.convergence.certified or each.kind == "outliers" for each in outcomes.values())
 

@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 import polytomy as pt
 from polytomy.cli.main import run
-from polytomy.models.pairwise_margins import PairSpan
+from polytomy.models.pairwise_margins import PairDualForm
 from tests.storage import zoo
 
 onnx = pytest.importorskip("onnx")
@@ -229,7 +229,7 @@ def test_weights_beyond_two_gigabytes_are_refused_before_they_are_made():
     span = model._fitted.model.margins
     wide = span.rows.copy()
     wide.resize(20, 10**8)
-    margins = PairSpan(wide, span.starts, span.dual_coef, span.intercept)
+    margins = PairDualForm(wide, span.starts, span.dual_coef, span.intercept)
     model._fitted = replace(model._fitted, model=replace(model._fitted.model, margins=margins))
     with pytest.raises(pt.InputError, match=r"14\.9 GiB"):
         pt.to_onnx(model)

@@ -15,7 +15,7 @@ from polytomy.models.layers import layers, only_votes
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import OneVsOneModel, PairPlatt
-from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
+from polytomy.models.pairwise_margins import PairCoefficients, PairDualForm
 
 WIDTH = 12
 
@@ -40,7 +40,7 @@ def _models():
 
     def span(stored, center=None):
         K = 10  # enough pairs that the span is the smaller form
-        margins = PairSpan(stored, np.arange(0, 21, 2), draw(K - 1, 20), draw(45), center)
+        margins = PairDualForm(stored, np.arange(0, 21, 2), draw(K - 1, 20), draw(45), center)
         return replace(pairs(K), margins=margins)
 
     def rbf(center=None):

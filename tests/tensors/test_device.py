@@ -116,11 +116,11 @@ def test_pairs_are_sent_to_the_device_once_for_all_blocks(device, budget, monkey
 
 def test_pairs_in_the_span_of_their_rows_predict_on_the_device(device):
     from polytomy.models.pairwise import OneVsOneModel
-    from polytomy.models.pairwise_margins import PairSpan
+    from polytomy.models.pairwise_margins import PairDualForm
 
     rng, sizes = np.random.default_rng(0), np.array([2, 3, 1])
     rows, dual, X = rng.normal(size=(6, 8)), rng.normal(size=(2, 6)), rng.normal(size=(20, 8))
-    margins = PairSpan(rows, np.array([0, 2, 5, 6]), dual, rng.normal(size=3), X[0])
+    margins = PairDualForm(rows, np.array([0, 2, 5, 6]), dual, rng.normal(size=3), X[0])
     model = OneVsOneModel(margins, sizes, 1.0 * sizes)
     np.testing.assert_allclose(to_numpy(model.proba(device.put(X))), model.proba(X), atol=1e-12)
 

@@ -61,6 +61,12 @@ class CompiledDense(DenseDesign, CompiledDesign):
     def norms(self) -> Floats:
         return np.asarray(np.einsum("ji,ji->i", self.by_column, self.by_column))
 
+    def standard_rows(self) -> Floats:
+        """In float32, padded with zeros to whole vectors. Hessians share this copy."""
+        copy = self.for_curvature(np.float32)
+        assert isinstance(copy, _StandardCopy)
+        return copy.rows
+
     def _curvature_rows(self, dtype: DType) -> "_StandardCopy":
         n, q = self.n_rows, len(self.scale.factor)
         rows, norms = aligned((n, whole_vectors(q, dtype, WIDEST_BITS)), dtype), np.empty(n)
@@ -79,23 +85,23 @@ class _StandardCopy:
     thinning = 1.0
 
     def __init__(self, rows: Floats, norms: Floats, size: int, threads: int) -> None:
-        self._rows, self.norms, self._size, self._threads = rows, norms, size, threads
+        self.rows, self.norms, self._size, self._threads = rows, norms, size, threads
         self._spans = spans(len(rows), threads, rows.size * 8)
 
     def product(self, terms: Terms, coupled: bool, V: Floats) -> Floats:
-        by_class = padded(V.T, self._rows.dtype, WIDEST_BITS)
+        by_class = padded(V.T, self.rows.dtype, WIDEST_BITS)
 
         def part(span: tuple[int, int]) -> Floats:
             out = zeros(by_class.shape, by_class.dtype)
-            curvature.dense_product(self._rows, span, terms, coupled, by_class, out)
+            curvature.dense_product(self.rows, span, terms, coupled, by_class, out)
             return out
 
         return self._as_coefficients(summed(thread_map(part, self._spans, self._threads)))
 
     def moments(self, terms: Terms, coupled: bool) -> tuple[Floats, Floats]:
         def part(span: tuple[int, int]) -> Floats:
-            out = zeros((2, terms[1].shape[1] - 1, self._rows.shape[1]), self._rows.dtype)
-            curvature.dense_moments(self._rows, span, terms, coupled, out)
+            out = zeros((2, terms[1].shape[1] - 1, self.rows.shape[1]), self.rows.dtype)
+            curvature.dense_moments(self.rows, span, terms, coupled, out)
             return out
 
         first, second = summed(thread_map(part, self._spans, self._threads))
@@ -103,19 +109,19 @@ class _StandardCopy:
 
     def grams(self, drawn: Sample) -> Floats:
         starts = drawn[0]
-        grams = np.empty((len(starts) - 1, self._size, self._size), self._rows.dtype)
+        grams = np.empty((len(starts) - 1, self._size, self._size), self.rows.dtype)
         parts = spans(len(grams), 4 * self._threads, self.gram_cost(starts[-1]) / 4)
         thread_map(
-            lambda span: curvature.dense_grams(self._rows, span, drawn, grams), parts, self._threads
+            lambda span: curvature.dense_grams(self.rows, span, drawn, grams), parts, self._threads
         )
         return grams
 
     def product_cost(self, n_terms: int, n_classes: int) -> float:
-        width = self._rows.shape[1]
-        return float(n_terms * (8 * width + 250) + 6 * width * min(n_terms, len(self._rows)))
+        width = self.rows.shape[1]
+        return float(n_terms * (8 * width + 250) + 6 * width * min(n_terms, len(self.rows)))
 
     def gram_cost(self, n_rows: float) -> float:
-        return float(n_rows * (self._size * (self._rows.shape[1] + 24) * 0.7 + 400))
+        return float(n_rows * (self._size * (self.rows.shape[1] + 24) * 0.7 + 400))
 
     def _as_coefficients(self, by_class: Floats) -> Floats:
         return np.ascontiguousarray(by_class[:, : self._size].T)

@@ -4,6 +4,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from polytomy.arrays import DType, Floats, Sparse
 from polytomy.design.compiled import CompiledDesign
@@ -44,7 +45,7 @@ class CompiledSparse(SparseDesign, CompiledDesign):
     def __init__(self, X: Sparse, scale: Scale, threads: int) -> None:
         super().__init__(X, scale)
         self.threads, self.centred = threads, np.flatnonzero(scale.centre)
-        self.by_row = _Compressed(X, threads)
+        self.by_row, self._multiplied = _Compressed(X, threads), False
 
     def matmul(self, W: Floats, dtype: DType = np.float64) -> Floats:
         weights = aligned((len(W), whole_vectors(W.shape[1], dtype)), dtype)
@@ -57,7 +58,12 @@ class CompiledSparse(SparseDesign, CompiledDesign):
 
     def raw_product(self, R: Floats, power: int = 1) -> Floats:
         """``[X**power, 1].T @ R``."""
-        product = self._transpose.times(R, zeros(R.shape[1:], R.dtype), power, spare_rows=1)
+        if self._multiplied or power == 2:
+            product = self._transpose.times(R, zeros(R.shape[1:], R.dtype), power, spare_rows=1)
+        else:  # a single product, as in a proof, does not repay the transposed copy
+            X, self._multiplied = self._X, True
+            wider = csr_array((X.data, X.indices, X.indptr), shape=(len(R), X.shape[1] + 1))
+            product = np.asarray(wider.T @ R, R.dtype)
         product[-1] = np.ones(len(R), R.dtype) @ R
         return product
 

@@ -15,6 +15,8 @@ from polytomy.solvers.base import Solution
 
 Method: TypeAlias = Literal[
     "newton-cg",
+    "fused-lbfgs",
+    "dual-descent",
     "row-basis",
     "proximal-newton",
     "batched-primal",
@@ -96,8 +98,10 @@ class Settings:
     """The work of about this many such fits is to come, which may repay compiling."""
     effort: float = 1
     """The share of a cold fit's work that each takes."""
+    needs_proof: bool = True
+    """False for a fold, whose fit only has to give a score."""
     solver: Solver | None = None
-    """For tests and benchmarks: use this one."""
+    """Use this one, in place of the choice that ``choose_solver`` would make."""
 
     @property
     def penalised(self) -> bool:

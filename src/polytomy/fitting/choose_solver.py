@@ -17,11 +17,19 @@ from polytomy.fitting.footprint import (
     weight_vectors,
 )
 from polytomy.fitting.memory import require_memory
+from polytomy.models.kernel import squared_norms
 from polytomy.models.linear import Link
 from polytomy.resources import memory_limit
 
 # Multiplications in a pass, up to which array code ends before kernels would even load.
 SMALL_NEWTON, SMALL_BATCH = 300_000, 500_000
+TOY = 10_000  # and up to which that holds even for a few hundred fits
+_LARGEST_FUSED_HESSIAN, _MOST_FUSED_VALUES = 1000, 20_000_000  # it keeps a second copy of them
+_FINEST_SINGLE_TOL = 1e-8  # for a solver that ends in float32
+LEAST_DUAL_COEFFICIENTS = 20_000
+# C times the mean squared norm. Below the dense range most classes stay in play for every row.
+_SPARSE_REACH, _DENSE_REACH = (0, 30_000), (20, 300)
+_LEAST_SECONDS = 0.01  # of a fit in array code
 _WORK_OF_A_PAIR = 5_000  # what the interpreter adds
 _MOST_BASIS_ROWS = 8192
 _WIDEST_BATCHED_REST = 200  # dense columns; beyond them, the classes had better share each pass
@@ -31,9 +39,9 @@ _QUICKER_IN_DUAL, _MOST_IN_DUAL = 400, 4096
 _MOST_DENSIFIED = 2_000_000  # values
 _LARGEST_STACKED_HESSIAN, _MOST_STACKED_FOLDS, _FINEST_STACKED_TOL = 2600, 50, 1e-5
 _FEWEST_STACKED_STEPS = 10  # a user who limits the steps tightly gets a fit for each fold
-_MOST_EXACT_ROWS, _MOST_CLASS_BLOCKS, _ASSUMED_MEMORY = 12_500, 4e8, 8e9  # rows, values, bytes
-_FEWEST_THREADED_ROWS = 600  # smaller pairs spend their time in the interpreter
-KERNEL_VALUE_BYTES = 12  # in float64, and a copy in float32
+_MOST_EXACT_ROWS, _MOST_CLASS_BLOCKS, _ASSUMED_MEMORY = 16_000, 1e9, 8e9  # rows, values, bytes
+_FEWEST_THREADED_ROWS = 300  # smaller pairs spend their time in the interpreter
+KERNEL_VALUE_BYTES = 12  # at most: Newton's method has float64, and a copy in float32
 _FEWEST_LANDMARKS, _USUAL_LANDMARKS, _MOST_FEATURES = 100, 1500, 300_000_000
 # The reference code's seconds for a whole fit: for each multiplication of a pass, and each score.
 _SECONDS = {"dense": (2e-8, 1.2e-6), "sparse": (4e-7, 1.2e-6)}
@@ -100,9 +108,41 @@ def _choose(strategy: StrategyName, data: TrainingSet, settings: Settings) -> So
     method: Method = "newton-cg"
     if settings.lasso:
         method = "proximal-newton"
+    elif strategy == "softmax" and _suits_dual_descent(data, settings):
+        return Solver("dual-descent", compiled=True)
     elif settings.penalised and n < p and n <= _MOST_BASIS_ROWS and dense_enough:
         method = "row-basis" if not is_tensor(data.X) else method
+    elif (strategy == "softmax" or K == 2) and _is_fused(data, settings):
+        return Solver("fused-lbfgs", compiled=True)
     return Solver(method, newton_is_compiled(data, settings))
+
+
+def _suits_dual_descent(data: TrainingSet, settings: Settings) -> bool:
+    """Its visits grow with C times a row's squared norm, and Newton's method's with the Hessian."""
+    X, K, sparse = data.X, data.n_classes, is_sparse(data.X)
+    large = K > 2 and X.shape[1] * K > LEAST_DUAL_COEFFICIENTS and not is_tensor(X)
+    if not (large and stored_values(X) * K > SMALL_NEWTON and settings.tol >= _FINEST_SINGLE_TOL):
+        return False
+    some = slice(None, None, X.shape[0] // 1000 + 1)
+    with np.errstate(over="ignore", invalid="ignore"):
+        rows = X[some] if sparse else X[some] - X[some].mean(axis=0) * settings.fit_intercept
+        reach = settings.C * float(np.mean(data.weights[some] * squared_norms(rows)))
+    least, most = _SPARSE_REACH if sparse else _DENSE_REACH
+    seconds = _reference_seconds(data, K) * settings.effort
+    return least < reach <= most and use_kernels("dual-descent", seconds, settings.n_fits)
+
+
+def _is_fused(data: TrainingSet, settings: Settings) -> bool:
+    (n, p), K = data.X.shape, data.n_classes
+    seconds = _LEAST_SECONDS + _reference_seconds(data, weight_vectors("ovr", K))
+    return (
+        isinstance(data.X, np.ndarray)
+        and settings.penalised
+        and (K - 1) * (p + 1) <= _LARGEST_FUSED_HESSIAN
+        and n * p * K > TOY
+        and n * p <= _MOST_FUSED_VALUES
+        and use_kernels("newton-dense", seconds * settings.effort, settings.n_fits)
+    )
 
 
 def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> Method | None:
@@ -156,6 +196,18 @@ def fits_exact_pairs(data: TrainingSet, settings: Settings) -> bool:
     return True
 
 
+def exact_pairs_are_compiled(rows: Ints, settings: Settings, repeats: float) -> bool:
+    """Whether pairs of so many ``rows`` go to coordinate descent first."""
+    seconds = float((_LEAST_SECONDS + 4e-8 * rows**2.0).sum())
+    return settings.tol >= _FINEST_SINGLE_TOL and use_kernels("rbf", seconds, repeats)
+
+
+def landmark_pair_solver(features: TrainingSet, settings: Settings) -> Solver | None:
+    """Such pairs run side by side, so each takes the batched solver although it is alone."""
+    compiled = use_kernels("primal-dense", 4 * _reference_seconds(features, 1), settings.n_fits)
+    return Solver("batched-primal", compiled=True) if compiled else None
+
+
 def kernel_limits(sizes: Ints, threads: int) -> KernelLimits:
     """Pairs' kernel matrices may take a third of memory, and the classes' own blocks a sixth."""
     room = (memory_limit() or _ASSUMED_MEMORY) / KERNEL_VALUE_BYTES
@@ -164,7 +216,7 @@ def kernel_limits(sizes: Ints, threads: int) -> KernelLimits:
     own_blocks = float((sizes[sizes < exact_rows] ** 2.0).sum())
     threads = 1 if largest < _FEWEST_THREADED_ROWS else threads
     threads = min(threads, max(1, int(room / 3 / largest**2)))
-    return KernelLimits(exact_rows, own_blocks <= min(room / 6, _MOST_CLASS_BLOCKS), threads)
+    return KernelLimits(exact_rows, own_blocks <= min(room / 2, _MOST_CLASS_BLOCKS), threads)
 
 
 def usual_landmarks(n_rows: int) -> int:

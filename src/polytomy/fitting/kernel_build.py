@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -16,11 +17,14 @@ from filelock import FileLock, Timeout
 from scipy.sparse import csr_array
 
 from polytomy import compilation
-from polytomy.arrays import Features, dense
+from polytomy.arrays import Features
 from polytomy.compilation import COMPILE_SECONDS, Family
 from polytomy.fitting.base import Method, Settings, Solver, TrainingSet
 from polytomy.fitting.linear import build_problem
 from polytomy.fitting.one_vs_one import fit_pairs
+from polytomy.fitting.softmax import fit_softmax
+from polytomy.models.kernel import RBFKernel
+from polytomy.models.pairwise_margins import PairDualForm
 from polytomy.models.pairwise_shortcut import find_leaders
 from polytomy.pairwise.coupling import solve_wu_lin_weng
 from polytomy.problem.losses import Softmax
@@ -63,13 +67,8 @@ def _newton(sparse: bool) -> None:
 
 
 def _newton_dense() -> None:
-    from polytomy.problem.stacked_folds import StackedFolds
-
     _newton(sparse=False)
-    data = next(_problems(sparse=False))
-    scale = build_problem(data, Settings(), "softmax", compiled=True).scale
-    folds = StackedFolds(dense(data.X), scale, data.codes, data.weights[None], coupled=True)
-    folds.evaluate(np.zeros((1, 3, 5)), np.arange(1), threads=1)
+    fit_softmax(next(_problems(sparse=False)), Settings(solver=Solver("fused-lbfgs", True)))
 
 
 def _lasso() -> None:
@@ -93,9 +92,26 @@ def _pairs(method: Method, *problems: TrainingSet) -> None:
         fit_pairs(data, replace(settings, tol=tol))
 
 
+def _rbf() -> None:
+    from polytomy.fitting.kernel.exact import ClassBlocks, solve_pair
+
+    for p in (4, 200):  # inner products in float64, and in float32
+        data = next(_problems(False, 8, p))
+        blocks = ClassBlocks(RBFKernel(data.X, 1 / p), np.array([0, 4, 8]), keep=False)
+        rounded = partial(blocks.rounded, 0, 1, np.empty(32, np.float32))
+        exact = partial(blocks.exact, 0, 1)
+        solve_pair(np.arange(8) >= 4, data.weights, Settings(), rounded, exact, np.zeros((9, 1)))
+
+
+def _dual_descent() -> None:
+    for data in (*_problems(False), *_problems(True)):
+        fit_softmax(data, Settings(solver=Solver("dual-descent", compiled=True)))
+
+
 def _prediction() -> None:
     solve_wu_lin_weng(np.zeros((1, 3)), 3, compiled=True)
     data = next(_problems(False))
+    PairDualForm(np.eye(2), np.arange(3), np.ones((1, 2)), np.zeros(1)).compiled_margins(np.eye(2))
     find_leaders(fit_pairs(data, Settings())[0], data.X)
 
 
@@ -107,6 +123,8 @@ _EXERCISES: dict[Family, Callable[[], None]] = {
     "dual": lambda: _pairs("batched-dual", *_problems(False, 9, 20), *_problems(True, 9, 20)),
     "lasso": _lasso,
     "prediction": _prediction,
+    "rbf": _rbf,
+    "dual-descent": _dual_descent,
 }
 
 if __name__ == "__main__":

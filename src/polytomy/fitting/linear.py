@@ -96,9 +96,23 @@ class LinearProblem:
             if settings.lasso:
                 return self._under_lasso(settings, options, warm)
             problem = self.with_ridge(settings.C)
+            if settings.solver is not None and settings.solver.method == "fused-lbfgs":
+                solution = self._by_lbfgs(problem, options, warm)
+                if solution.status == "converged":
+                    return [solution]
+                warm = solution.coef
             if warm is None:
                 return [newton_cg(problem, cold_start(problem, self.class_totals), options)]
             return [newton_cg(problem, problem.at(self.loss.project(warm)), options)]
+
+    def _by_lbfgs(
+        self, problem: Problem[Ridge], options: SolverOptions, warm: Array | None
+    ) -> Solution:
+        from polytomy.problem.fused_loss import FusedLoss
+        from polytomy.solvers.fused_lbfgs import fused_lbfgs
+
+        start = prior(problem, self.class_totals) if warm is None else self.loss.project(warm)
+        return fused_lbfgs(problem, FusedLoss(problem), start, warm is not None, options)
 
     def _under_lasso(
         self, settings: Settings, options: SolverOptions, warm: Array | None
@@ -106,10 +120,8 @@ class LinearProblem:
         def solve(loss: Loss, warm: Array | None, options: SolverOptions) -> Solution:
             problem = self.with_elastic_net(settings, loss)
             # An earlier model may be worse than none.
-            starts = [
-                prior(problem, self.class_totals),
-                *([] if warm is None else [problem.at(warm)]),
-            ]
+            coefs = prior(problem, self.class_totals), warm
+            starts = [problem.at(coef) for coef in coefs if coef is not None]
             return proximal_newton(problem, min(starts, key=lambda at: float(at.value[0])), options)
 
         if self.loss.n_problems == 1:

@@ -17,11 +17,11 @@ from polytomy.fitting.softmax import fit_softmax
 from polytomy.models.base import Convergence, Model
 from polytomy.models.linear import LinearModel
 from polytomy.models.pairwise import OneVsOneModel
-from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
+from polytomy.models.pairwise_margins import PairCoefficients, PairDualForm
 from polytomy.progress import no_progress
 from polytomy.threads import single_threaded_blas
 
-Margins = PairCoefficients | PairSpan
+Margins = PairCoefficients | PairDualForm
 
 
 def fit_one_vs_one(data: TrainingSet, settings: Settings, start: Model | None = None) -> Fit:
@@ -52,7 +52,7 @@ def fit_pairs(
         if solver.method == "batched-dual":
             from polytomy.fitting.pairs.dual import fit_dual
 
-            start, warm = fit_dual(pairs, start if isinstance(start, PairSpan) else None), False
+            start, warm = fit_dual(pairs, start if isinstance(start, PairDualForm) else None), False
             if dual_is_smaller(data) and not len(pairs.unfinished()):
                 return start, pairs.convergence()
             primal = replace(settings, solver=Solver("batched-primal", compiled=True))

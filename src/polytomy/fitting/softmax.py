@@ -1,5 +1,7 @@
 """The softmax strategy."""
 
+from dataclasses import replace
+
 from polytomy.fitting.base import Fit, Settings, Solver, TrainingSet
 from polytomy.fitting.choose_solver import choose_solver
 from polytomy.fitting.linear import build_problem
@@ -19,6 +21,11 @@ def fit_linear(
 ) -> Fit:
     """Softmax, or each class against the rest, by a solver that takes the rows all together."""
     with single_threaded_blas():
+        if solver.method == "dual-descent":
+            from polytomy.fitting.dual_softmax import fit_by_dual_descent
+
+            return fit_by_dual_descent(data, settings, start)
         if solver.method == "row-basis":
             return fit_in_row_basis(data, settings, start, link, solver.compiled)
-        return build_problem(data, settings, link, solver.compiled).solve(settings, start)
+        problem = build_problem(data, settings, link, solver.compiled)
+        return problem.solve(replace(settings, solver=solver), start)

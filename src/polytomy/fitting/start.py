@@ -4,7 +4,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from polytomy.arrays import Floats, like, to_numpy
+from polytomy.arrays import Array, Floats, like, to_numpy
 from polytomy.cholesky import Cholesky
 from polytomy.problem.block import PRECISIONS
 from polytomy.problem.losses import Logistic, Loss
@@ -22,18 +22,18 @@ _FEWEST_ROWS = 100  # for a covariance worth having
 _WORTH_IN_PASSES = 200  # multiplications for the discriminant, for each one in a pass
 
 
-def prior(problem: Problem[Penalty], class_totals: Floats) -> Point:
-    """The best model with no features."""
+def prior(problem: Problem[Penalty], class_totals: Floats) -> Array:
+    """The coefficients of the best model with no features."""
     totals, rest = _sides(problem.loss, class_totals)
     coef = np.zeros((problem.scale.factor.shape[0], len(totals)))
     if problem.scale.intercept:
         coef[-1] = np.log(totals if rest is None else totals / rest)
-    return problem.at(problem.loss.project(like(coef, problem.scale.factor)))
+    return problem.loss.project(like(coef, problem.scale.factor))
 
 
 def cold_start(problem: Problem[Ridge], class_totals: Floats) -> Point:
     """A good point on the line from the ``prior`` to the discriminant's coefficients."""
-    first, rows = prior(problem, class_totals), problem.rows
+    first, rows = problem.at(prior(problem, class_totals)), problem.rows
     classes_apart = problem.scale.intercept and not isinstance(problem.loss, Ordinal)
     if not (classes_apart and isinstance(rows, RowsInMemory)):
         return first

@@ -20,7 +20,7 @@ def dual_point(
     dual: Floats, sums: Floats, coupling: Floats,
 ) -> None:  # fmt: skip
     """Fill ``dual`` with ``R + S @ U``, clipped. Add its columns' totals to ``sums[0]``, and their
-    derivatives by a shift to ``sums[1]`` (the diagonal) and ``coupling``."""
+    derivatives by a shift to ``sums[1]`` (the diagonal) and ``coupling``. An empty U is 0."""
     (codes, weights), (counts, classes, amounts) = targets, terms
     width, moves = R.shape[1], np.zeros(classes.shape[1])
     for i in range(span[0], span[1]):
@@ -28,7 +28,7 @@ def dual_point(
         for at in range(i * width, (i + 1) * width, 4):
             store(dual, at, load(R, at))
         for t in range(count):
-            moves[t] = U[i, classes[i, t]]
+            moves[t] = U[i, classes[i, t]] if len(U) else 0.0
         multiply_row(amounts, i * classes.shape[1], count, coupled, moves)
         for t in range(count):
             k = classes[i, t]

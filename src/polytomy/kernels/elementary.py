@@ -1,4 +1,4 @@
-"""``exp`` and ``log1p`` on float64 vectors, to a few units in the last place.
+"""``exp`` and ``log1p`` on vectors, to a few units in the last place.
 
 Numba calls the C library once for each number; these keep all lanes busy.
 """
@@ -7,9 +7,12 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
+from numpy.polynomial import Chebyshev, Polynomial
 
+from polytomy.kernels.jit import inlined
 from polytomy.kernels.simd import Typed, emit_call, emit_max, primitive
 
 # ln 2 in two parts, of which the first times any exponent is exact.
@@ -93,3 +96,23 @@ def log1p(typing: Any, vector: Any) -> Typed | None:
         return emit_call(builder, "fmuladd", power, floats(math.log(2.0)), log_m)
 
     return (vector(vector), write) if vector.dtype == types.float64 else None
+
+
+_SINGLE = tuple(np.float32(c) for c in (-60, 1 / math.log(2.0), math.log(2.0), 1))
+# (exp(x) - 1) / x, within ln(2) / 2 of 0.
+_FITTED = Chebyshev.interpolate(lambda x: np.expm1(x) / x, 5, [-0.35, 0.35])
+_SERIES = tuple(_FITTED.convert(kind=Polynomial).coef.astype(np.float32))
+
+
+@inlined
+def exp_single(x: np.float32) -> np.float32:
+    """``exp(x)`` for one float32 ``x <= 0``, in a form that lets the caller's loop vectorise.
+
+    It stays above 1e-26, as products of smaller numbers are subnormal, and slow.
+    """
+    (deepest, per_ln2, ln2, one), c = _SINGLE, _SERIES
+    x = x if x > deepest else deepest
+    power = np.rint(x * per_ln2)
+    x -= power * ln2
+    series = c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * c[5]))))
+    return np.float32((one + x * series) * np.int32((np.int32(power) + 127) << 23).view(np.float32))

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 from polytomy.arrays import Floats, Ints
 from polytomy.kernels.jit import kernel, subroutine
+from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.simd import element, fma, lanes, load, splat, store
 
 Csr: TypeAlias = tuple[Ints, Ints, Floats]
@@ -15,22 +16,27 @@ def times(X: Csr, span: tuple[int, int], W: Floats, offset: Floats, Z: Floats, p
 
     The width of ``W`` and ``Z`` fills whole vectors.
     """
-    starts, columns, values = X
-    width, step = W.shape[1], lanes(W)
     for i in range(span[0], span[1]):
-        # Three vectors of sums stay in registers. Where the width runs out, they overlap.
-        for a in range(0, width, 3 * step):
-            b, c = min(a + step, width - step), min(a + 2 * step, width - step)
-            first, second, third = load(offset, a), load(offset, b), load(offset, c)
-            for entry in range(starts[i], starts[i + 1]):
-                value, row = element(values, entry), element(columns, entry) * width
-                x = splat(W, value if power == 1 else value * value)
-                first = fma(x, load(W, row + a), first)
-                second = fma(x, load(W, row + b), second)
-                third = fma(x, load(W, row + c), third)
-            store(Z, i * width + a, first)
-            store(Z, i * width + b, second)
-            store(Z, i * width + c, third)
+        row_times(X, i, W, offset, Z, i * W.shape[1], power)
+
+
+@routine
+def row_times(X: Csr, i: int, W: Floats, offset: Floats, Z: Floats, at: int, power: int) -> None:
+    """One row of ``times``, written from ``at`` elements into ``Z``."""
+    (starts, columns, values), width, step = X, W.shape[1], lanes(W)
+    # Three vectors of sums stay in registers. Where the width runs out, they overlap.
+    for a in range(0, width, 3 * step):
+        b, c = min(a + step, width - step), min(a + 2 * step, width - step)
+        first, second, third = load(offset, a), load(offset, b), load(offset, c)
+        for entry in range(starts[i], starts[i + 1]):
+            value, row = element(values, entry), element(columns, entry) * width
+            x = splat(W, value if power == 1 else value * value)
+            first = fma(x, load(W, row + a), first)
+            second = fma(x, load(W, row + b), second)
+            third = fma(x, load(W, row + c), third)
+        store(Z, at + a, first)
+        store(Z, at + b, second)
+        store(Z, at + c, third)
 
 
 @kernel

@@ -7,7 +7,7 @@ from polytomy.models.base import Model
 from polytomy.models.layers import layers
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
-from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
+from polytomy.models.pairwise_margins import PairCoefficients, PairDualForm
 from polytomy.pairwise.pairs import pairs_of
 
 
@@ -21,7 +21,7 @@ def class_directions(model: Model) -> Floats:
             np.where(core.ranks < 0, 0, 2 * core.ranks / core.ranks.max() - 1), core.coef
         )
     margins = core.margins
-    sums = _span_sums(margins) if isinstance(margins, PairSpan) else _coefficient_sums(margins)
+    sums = _dual_sums(margins) if isinstance(margins, PairDualForm) else _coefficient_sums(margins)
     directions = np.zeros((core.n_classes, core.n_features))
     directions[slice(None) if core.present is None else core.present] = sums / (len(sums) - 1)
     return directions
@@ -37,7 +37,7 @@ def _coefficient_sums(margins: PairCoefficients) -> Floats:
     return np.array([_signs(k, K) @ margins.coef[pairs_of(k, K)] for k in range(K)])
 
 
-def _span_sums(margins: PairSpan) -> Floats:
+def _dual_sums(margins: PairDualForm) -> Floats:
     K = margins.n_classes
     sums = np.zeros((K, margins.n_features))
     for k in range(K):

@@ -181,7 +181,7 @@ class DualPairs(PairMargins):
 
 
 @dataclass(frozen=True, eq=False)
-class PairSpan(DualPairs):
+class PairDualForm(DualPairs):
     """Each pair's weight vector as a combination of that pair's training rows."""
 
     rows: Features  # (n, p), dense or CSR, sorted by class, with center already taken off

@@ -6,8 +6,8 @@ from polytomy.arrays import Bools, Features, is_sparse
 from polytomy.models.pairwise_margins import (
     COMPILED_MARGINS_FROM,
     PairCoefficients,
+    PairDualForm,
     PairMargins,
-    PairSpan,
 )
 from polytomy.pairwise.blocks import kernels_pay
 from polytomy.pairwise.votes import require_finite
@@ -20,7 +20,7 @@ _FEWEST_CLASSES = 64
 def shortcut_pays(margins: PairMargins, X: Features) -> bool:
     """Whether about 2K scattered games beat one matrix product over all pairs."""
     K, dense = margins.n_classes, isinstance(margins, PairCoefficients) and not is_sparse(X)
-    suits = K >= _FEWEST_CLASSES and (dense or isinstance(margins, PairSpan))
+    suits = K >= _FEWEST_CLASSES and (dense or isinstance(margins, PairDualForm))
     return suits and kernels_pay(X, K, COMPILED_MARGINS_FROM)
 
 
@@ -31,7 +31,7 @@ def find_leaders(margins: PairMargins, X: Features) -> tuple[Bools, int]:
     """
     from polytomy.kernels.qweighted import qweighted
 
-    assert isinstance(margins, PairCoefficients | PairSpan)
+    assert isinstance(margins, PairCoefficients | PairDualForm)
     with np.errstate(over="ignore", invalid="ignore"):
         operands = margins.operands(X)
     n, K = X.shape[0], margins.n_classes

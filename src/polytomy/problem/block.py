@@ -190,7 +190,7 @@ class Block:
         R, U = self.residuals(position), self._moves(direction)
         return (self.design.collect(self.loss.large_drops(self.targets, R, U, floor))[0],)
 
-    def intercept_system(self, hessian: Hessian, direction: Array) -> Sums:
+    def intercept_system(self, hessian: Hessian, direction: Array | None) -> Sums:
         """The columns' totals at the dual point of a Newton step, and their derivatives by a shift.
 
         The totals and the diagonal form one array. If classes are coupled, a matrix follows.
@@ -200,7 +200,7 @@ class Block:
         sums = self.design.collect(namespace(dual).stack([dual.sum(-2), diagonal.sum(-2)], axis=-2))
         return (sums,) if coupling is None else (sums, -(coupling.T @ coupling))
 
-    def dual(self, hessian: Hessian, direction: Array, shift: Array) -> Sums:
+    def dual(self, hessian: Hessian, direction: Array | None, shift: Array) -> Sums:
         """The loss's conjugate, and X'R, at that point R after a ``shift`` of the intercepts."""
         dual = self._dual_point(hessian, direction)
         moves = namespace(dual).zeros_like(dual)
@@ -223,10 +223,11 @@ class Block:
             self._line = direction, self.design.matmul(direction)
         return self._line[1]
 
-    def _dual_point(self, hessian: Hessian, direction: Array) -> Array:
+    def _dual_point(self, hessian: Hessian, direction: Array | None) -> Array:
         """The residuals that the quadratic model expects after a step, kept in the dual domain."""
         R = self.residuals(hessian.position)
-        dual = self.loss.hessian_operator(self.targets, R, R.dtype)(self._moves(direction))
+        moves = 0 * R if direction is None else self._moves(direction)
+        dual = self.loss.hessian_operator(self.targets, R, R.dtype)(moves)
         dual += R
         return self.loss.clip(self.targets, dual)
 

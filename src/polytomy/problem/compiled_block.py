@@ -30,15 +30,13 @@ class CompiledBlock(Block):
 
     def __init__(self, design: CompiledDesign, loss: Loss, codes: Ints, weights: Floats) -> None:
         super().__init__(design, loss, loss.targets(codes, weights))
-        self._rows, self._coupled = (
-            (np.array(codes, np.intp), weights),
-            not isinstance(loss, Logistic),
-        )
+        self._rows = self.codes, self.weights = np.array(codes, np.intp), weights
+        self._coupled = not isinstance(loss, Logistic)
         self._spans = spans(len(codes), design.threads, len(codes) * (loss.n_columns + 4) * 30)
         self._width = whole_vectors(loss.n_columns)
         self._residuals = aligned((len(codes), self._width))
         self._selected: Hessian | None = None
-        self._dual: tuple[Hessian, Floats, Floats] | None = None
+        self._dual: tuple[Hessian, Floats | None, Floats] | None = None
 
     def product(self, hessian: Hessian, V: Floats) -> Sums:
         return (self._select(hessian).product(self._terms, self._coupled, V),)
@@ -49,7 +47,7 @@ class CompiledBlock(Block):
     def gram(self, precision: Precision) -> Sums:
         rows, weights, draws = (
             self.design.for_curvature(precision.dtype(self._residuals)),
-            self._rows[1],
+            self.weights,
             self._draws(precision, 16),
         )
         n, quantum = len(weights), np.array([weights @ rows.norms / draws])
@@ -87,15 +85,19 @@ class CompiledBlock(Block):
 
         return total(of_rows, row_ranges(len(R), 12 * K, self.design.budget), self.design.threads)
 
-    def intercept_system(self, hessian: Hessian, direction: Floats) -> Sums:
+    def intercept_system(self, hessian: Hessian, direction: Floats | None) -> Sums:
         """By the same terms as the Newton step, so that what it cancelled stays cancelled."""
         K = self.loss.n_columns
         if hessian.precision.dropped:
             self._select(hessian)
         elif hessian is not self._selected:  # the lasso has no other use for a copy of the rows
-            self._select_terms(hessian, self._rows[1], np.full(K, _LEAST_AMOUNT))
-        R, U = self.residuals(hessian.position), self._moves(direction)
-        self._dual = hessian, direction, (dual := aligned(R.shape))
+            self._select_terms(hessian, self.weights, np.full(K, _LEAST_AMOUNT))
+        R = self.residuals(hessian.position)
+        if direction is None:  # the scores give up their room, and are computed anew if needed
+            U, dual, self._position = R[:0], self._scores, None
+        else:
+            U, dual = self._moves(direction), aligned(R.shape)
+        self._dual = hessian, direction, dual
 
         def part(span: tuple[int, int]) -> Sums:
             sums = zeros((2, self._width)), np.zeros((K, K) if self._coupled else (0, 0))
@@ -105,7 +107,7 @@ class CompiledBlock(Block):
         sums, coupling = total(part, self._spans, self.design.threads)
         return (sums[:, :K], coupling) if self._coupled else (sums[:, :K],)
 
-    def dual(self, hessian: Hessian, direction: Floats, shift: Floats) -> Sums:
+    def dual(self, hessian: Hessian, direction: Floats | None, shift: Floats) -> Sums:
         if self._dual is None or self._dual[0] is not hessian or self._dual[1] is not direction:
             self.intercept_system(hessian, direction)
         assert self._dual is not None
@@ -155,7 +157,7 @@ class CompiledBlock(Block):
 
         def importance(span: tuple[int, int]) -> Floats:
             totals = zeros((self._width,))
-            terms.add_importance(span, R, self._rows[1], rows.norms, totals)
+            terms.add_importance(span, R, self.weights, rows.norms, totals)
             return totals
 
         totals = summed(self._over_rows(importance))[: self.loss.n_columns]

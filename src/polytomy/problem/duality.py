@@ -27,18 +27,21 @@ _ROUNDING = 2 * sys.float_info.epsilon
 _VALUE_ROUNDING = 16 * _ROUNDING  # the losses' own, through exp and log
 
 
-def dual_bound(line: Line, hessian: Hessian) -> Array:
-    """For each problem, a value that the objective cannot go below; 0 if none is found."""
-    point, direction = line.origin, line.direction
-    problem, xp = point.problem, namespace(direction)
-    shift = xp.zeros_like(direction[-1])
+def dual_bound(point: Point, hessian: Hessian, step: Line | None = None) -> Array:
+    """For each problem, a value that the objective cannot go below; 0 if none is found.
+
+    With no Newton ``step``, it needs a gradient that is small in raw units.
+    """
+    problem, xp, direction = point.problem, namespace(point.coef), step.direction if step else None
+    shift = xp.zeros_like(point.coef[-1])
     feasible = xp.ones_like(point.value, dtype=xp.bool)
     if problem.scale.intercept:
         sums = problem.rows.total(methodcaller("intercept_system", hessian, direction))
         shift = _balancing_shift(isinstance(problem.loss, Softmax), *sums)
         # A larger shift could take a probability below 0.
         feasible = problem.loss.by_problem(~(xp.abs(shift) < 0.5)) == 0
-    conjugate, G = line.with_unit_step(methodcaller("dual", hessian, direction, shift))
+    total = step.with_unit_step if step else problem.rows.total
+    conjugate, G = total(methodcaller("dual", hessian, direction, shift))
     bound = problem.penalty.dual_value(problem.loss, -conjugate, G, gradient_error(point))
     # Rounding leaves the columns' sums just off 0, which matters as far as the intercepts reach.
     bound = bound - problem.loss.by_problem(xp.abs(G[-1]) * (xp.abs(point.coef[-1]) + 1))

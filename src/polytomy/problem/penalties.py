@@ -26,7 +26,7 @@ class Penalty(Protocol):
     def dual_value(self, loss: Loss, entropy: Array, G: Array, error: Array) -> Array:
         """``entropy - conjugate(-G)``, if each row of the gradient ``G`` may be off by ``error``.
 
-        The intercepts' row is not read: a dual point must make it 0.
+        The intercepts' row is not read: a dual point must make it 0. The others may be overwritten.
         """
 
 
@@ -61,7 +61,8 @@ class Ridge:
         return loss.inner(coef, change), loss.inner(direction, change)
 
     def dual_value(self, loss: Loss, entropy: Array, G: Array, error: Array) -> Array:
-        largest = namespace(G).abs(loss.project(G)[:-1])
+        largest = loss.project(G)[:-1]
+        namespace(G).abs(largest, out=largest)
         largest += error[:-1, None]
         largest /= self.curvature[:-1] ** 0.5
         return entropy - loss.inner(largest, largest) / 2

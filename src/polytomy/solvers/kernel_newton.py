@@ -32,13 +32,28 @@ _MOST_IDLE_STEPS = 5
 
 @dataclass(frozen=True, eq=False)
 class KernelProblem:
-    """``rounding`` is the relative error of the kernel's values, in machine epsilons."""
+    """All of a problem but its kernel matrix."""
 
-    K: Floats
     targets: Targets
     strength: float
     intercept: bool
-    rounding: float
+
+
+def prior(problem: KernelProblem) -> Floats:
+    """The best model with no coefficients."""
+    signs, weights = problem.targets
+    coef = np.zeros((len(weights) + 1, 1))
+    coef[-1] = np.log(weights[signs < 0].sum() / weights[signs > 0].sum()) * problem.intercept
+    return coef
+
+
+def balanced(problem: KernelProblem, dual: Floats) -> Floats | None:
+    """A dual point made to sum to 0, as an intercept asks; None if it is too far from that."""
+    if not problem.intercept:
+        return dual
+    curvatures = _LOSS.column_curvatures(problem.targets, dual)
+    shift = dual.sum() / curvatures.sum()
+    return dual - shift * curvatures if abs(shift) < 1 else None
 
 
 class _Point:
@@ -50,14 +65,14 @@ class _Point:
         self.value = self.sums[0] + problem.strength / 2 * np.vdot(coef[:-1], z)
 
 
-def kernel_newton(problem: KernelProblem, start: Floats | None, options: SolverOptions) -> Solution:
-    """From the better of ``start`` and the best model with no coefficients."""
-    (signs, weights), n, tol = problem.targets, len(problem.K), options.tol
-    prior, still = np.zeros((n + 1, 1)), np.zeros((n, 1))
-    prior[-1] = np.log(weights[signs < 0].sum() / weights[signs > 0].sum()) * problem.intercept
-    point, system = _Point(problem, prior, still, still), _System(problem)
+def kernel_newton(
+    problem: KernelProblem, K: Floats, error: float, start: Floats | None, options: SolverOptions
+) -> Solution:
+    """From the better of ``start`` and the prior. K's ``error`` is in machine epsilons."""
+    tol, still = options.tol, np.zeros((len(K), 1))
+    point, system = _Point(problem, prior(problem), still, still), _System(problem, K)
     if start is not None:
-        warm = _Point(problem, start, problem.K @ start[:-1], still)
+        warm = _Point(problem, start, K @ start[:-1], still)
         point = warm if warm.value < point.value else point
     bound, decrease, idle_steps = 0.0, None, 0
     for n_iter in range(1, options.max_iter + 1):
@@ -67,13 +82,11 @@ def kernel_newton(problem: KernelProblem, start: Floats | None, options: SolverO
         line, decrease = _Line(point, system, step.direction), step.decrease
         is_final = n_iter == options.max_iter or idle_steps == _MOST_IDLE_STEPS
         if step.is_last or is_final:
-            bound = max(bound, _dual_bound(point, line.moves))
+            bound = max(bound, _dual_bound(point, K, line.moves))
         line_search(line)
         point, value = line.end, float(line.end.value[0])
         size = np.abs(point.coef).sum()
-        rounding = sys.float_info.epsilon * (
-            32 + problem.rounding * problem.strength * size**2 / value
-        )
+        rounding = sys.float_info.epsilon * (32 + error * problem.strength * size**2 / value)
         certified = rounding <= ROUNDING_SHARE * tol
         gap = min(max(1 - bound / value, 0.0) + rounding, 1.0)
         if not certified:
@@ -86,16 +99,13 @@ def kernel_newton(problem: KernelProblem, start: Floats | None, options: SolverO
     return Solution(point.coef, status, np.array([gap]), np.array([certified]), n_iter)
 
 
-def _dual_bound(point: _Point, moves: Floats) -> float:
+def _dual_bound(point: _Point, K: Floats, moves: Floats) -> float:
     """As ``problem.duality.dual_bound``, where the penalty's conjugate is ``R @ K @ R``."""
     problem, targets, R = point.problem, point.problem.targets, point.residuals
-    dual = _LOSS.clip(targets, R + _LOSS.column_curvatures(targets, R) * moves)
-    if problem.intercept:
-        curvatures = _LOSS.column_curvatures(targets, dual)
-        if not abs(shift := dual.sum() / curvatures.sum()) < 1:
-            return 0.0
-        dual -= shift * curvatures
-    penalty = np.vdot(dual, problem.K @ dual) / (2 * problem.strength)
+    dual = balanced(problem, _LOSS.clip(targets, R + _LOSS.column_curvatures(targets, R) * moves))
+    if dual is None:
+        return 0.0
+    penalty = np.vdot(dual, K @ dual) / (2 * problem.strength)
     return float(-_LOSS.conjugate(targets, dual)[0, 0] - penalty)
 
 
@@ -107,10 +117,10 @@ class _System:
 
     dtype, max_cg_iter, inner = np.float64, 100, staticmethod(_LOSS.inner)
 
-    def __init__(self, problem: KernelProblem) -> None:
-        self._problem, self._n, self._products = problem, len(problem.K), _STALE_PRODUCTS + 1
+    def __init__(self, problem: KernelProblem, K: Floats) -> None:
+        self._problem, self._n, self._products = problem, len(K), _STALE_PRODUCTS + 1
         rough = self._n < _MOST_SINGLE_CONDITION * problem.strength
-        self._K = problem.K.astype(np.float32) if rough else problem.K
+        self.K, self._K = K, K.astype(np.float32) if rough else K
 
     def update(self, point: _Point) -> Floats:
         """Move to ``point``, and return the gradient there."""
@@ -153,7 +163,7 @@ class _System:
     def _build(self) -> None:
         count = int(_PIVOTS * self._n**0.5)
         self._pivots = np.unique(importance_sample(self._curvatures.T, count)[0])
-        self._rows = self._problem.K[self._pivots]
+        self._rows = self.K[self._pivots]
         penalty = self._rows[:, self._pivots] + _JITTER * np.eye(len(self._pivots))
         penalty *= self._problem.strength
         drawn, weights = (part[0] for part in importance_sample(self._curvatures.T, _DRAWS * count))
@@ -170,7 +180,7 @@ class _Line:
 
     def __init__(self, origin: _Point, system: _System, direction: Floats) -> None:
         a = direction[len(origin.z) :]
-        self._z = origin.problem.K @ a  # in full precision
+        self._z = system.K @ a  # in full precision
         self._origin = self.end = origin
         self._step = np.vstack([a, system.intercept_step(self._z)])
         self.moves, strength = self._z + self._step[-1], origin.problem.strength

@@ -12,6 +12,7 @@ import numpy as np
 from polytomy.arrays import Array, like, namespace
 from polytomy.cholesky import Cholesky
 from polytomy.problem.block import Costs, Hessian
+from polytomy.problem.losses import Softmax
 from polytomy.problem.penalties import Ridge
 from polytomy.problem.problem import Problem
 
@@ -102,7 +103,7 @@ class Full:
         every, centring = like(np.arange(q), matrix), like(np.eye(K - 1) - 1 / K, matrix)
         penalty = problem.penalty.curvature[:, :, None] * centring
         matrix[:, every, :, every] += xp.astype(penalty, matrix.dtype)
-        self._cholesky = Cholesky(xp.reshape(matrix, (1, (K - 1) * q, -1)))
+        self._cholesky = Cholesky(xp.reshape(matrix, (1, (K - 1) * q, -1)), rows.kernel_threads)
         self.rank_deficient = self._cholesky.rank_deficient
         self.safety_factor = 1e8 if self.rank_deficient else 1e2
 
@@ -121,3 +122,8 @@ class Full:
         step = xp.zeros_like(residual)
         step[:, self._free] = xp.reshape(solved, (-1, residual.shape[0])).T
         return step
+
+
+def whole_hessian(problem: Problem[Ridge], hessian: Hessian) -> Full | BlockDiagonal:
+    """The kind that leaves nothing out under this problem's loss."""
+    return (Full if isinstance(problem.loss, Softmax) else BlockDiagonal)(problem, hessian)

@@ -56,7 +56,7 @@ def proximal_newton(problem: Problem[ElasticNet], point: Point, options: SolverO
         provable = (near or is_final) and bool(rounding_floor(point) <= ROUNDING_SHARE * tol)
         settled = False
         if provable:
-            bound = max(bound, dual_bound(line, point.hessian(-1)))
+            bound = max(bound, dual_bound(point, point.hessian(-1), line))
         elif near and gap <= aim_without_proof(tol) and longest < 0.1 * radius:
             question = methodcaller("large_drops", point.position, line.direction, 0.0)
             settled = fresh and not problem.rows.total(question)[0].any()

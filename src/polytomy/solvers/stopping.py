@@ -87,7 +87,7 @@ class StoppingRule:
         gain = step.decrease + (system.safety_factor * step.residual_norm / 2) * step.is_last
         self.gaps = xp.where(self.unfinished, (gain / value).clip(None, 1.0), self.gaps)
         if self._proving:
-            bounds = dual_bound(line, system.hessian)
+            bounds = dual_bound(point, system.hessian, line)
             self._bounds = xp.maximum(self._bounds, bounds)
             return
         near = self.unfinished & (self.gaps <= (self._tol if final else self._aim))

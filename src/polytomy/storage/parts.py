@@ -15,7 +15,7 @@ KINDS = {
     "ordinal": "models.ordinal.OrdinalModel",
     "one_vs_one": "models.pairwise.OneVsOneModel",
     "pair_coefficients": "models.pairwise_margins.PairCoefficients",
-    "pair_span": "models.pairwise_margins.PairSpan",
+    "pair_span": "models.pairwise_margins.PairDualForm",
     "rbf_kernel": "models.kernel.RBFKernel",
     "kernel_model": "models.kernel.KernelModel",
     "landmark_pairs": "models.kernel.LandmarkPairs",

@@ -18,7 +18,7 @@ from polytomy.models.layers import PassThrough, layers, only_votes
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import OneVsOneModel
-from polytomy.models.pairwise_margins import PairSpan
+from polytomy.models.pairwise_margins import PairDualForm
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
 from polytomy.pairwise.hastie_tibshirani import hastie_tibshirani, precision_of
 from polytomy.pairwise.pairs import pair_list, win_chances
@@ -180,7 +180,7 @@ class _Products(nn.Module):
     rows: Tensor
     center: Tensor
 
-    def __init__(self, stored: PairSpan | RBFKernel) -> None:
+    def __init__(self, stored: PairDualForm | RBFKernel) -> None:
         super().__init__()
         center = np.zeros(stored.rows.shape[1]) if stored.center is None else stored.center
         self.register_buffer("rows", _tensor(stored.rows))
@@ -200,8 +200,8 @@ class _DualPairs(_Products):
 
     places: Tensor
 
-    def __init__(self, pairs: PairSpan | KernelPairs) -> None:
-        super().__init__(pairs if isinstance(pairs, PairSpan) else pairs.kernel)
+    def __init__(self, pairs: PairDualForm | KernelPairs) -> None:
+        super().__init__(pairs if isinstance(pairs, PairDualForm) else pairs.kernel)
         K, (a, b) = pairs.n_classes, pair_list(pairs.n_classes).T
         self.starts = pairs.starts.tolist()
         places = np.stack([a * (K - 1) + b - 1, b * (K - 1) + a])
@@ -219,7 +219,7 @@ class _DualPairs(_Products):
 def _margins(margins: Any) -> nn.Module:
     if isinstance(margins, LandmarkPairs):
         return nn.Sequential(_Products(margins.kernel), _margins(margins.linear))
-    if isinstance(margins, PairSpan | KernelPairs):
+    if isinstance(margins, PairDualForm | KernelPairs):
         return _DualPairs(margins)
     return _Affine(margins.coef, margins.intercept)
 

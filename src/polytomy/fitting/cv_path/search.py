@@ -184,9 +184,8 @@ class _Path:
         known = [earlier for earlier in after if earlier in self._models]
         tol = fold_tol(self.settings.tol)
         settings = replace(self.settings, C=self.grid.value(index), tol=tol, progress=no_progress)
-        settings = replace(
-            settings, n_fits=len(self.folds) * len(self.grid.indices), effort=_WARM_SHARE
-        )
+        n_fits = len(self.folds) * len(self.grid.indices)
+        settings = replace(settings, n_fits=n_fits, effort=_WARM_SHARE, needs_proof=False)
         outcomes = self._fit_stacked(settings, index, known)
         self._keep(index, outcomes or self._fit_folds(settings, index, known))
         expected = max(len(self.grid.indices), 8)

@@ -4,25 +4,20 @@ Folds are so alike that one Hessian, of all rows, preconditions them all, and a 
 over X finish them. Where that proves too little, as with outliers, each fold is fitted alone.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from polytomy.arrays import Floats, Ints, dense
 from polytomy.fitting.base import Settings
 from polytomy.fitting.cv_path.trials import Fold
 from polytomy.fitting.linear import LinearProblem, build_problem
 from polytomy.models.base import Model
 from polytomy.models.linear import LinearModel, Link
-from polytomy.problem.losses import Softmax
-from polytomy.problem.penalties import Ridge
-from polytomy.problem.problem import Problem
-from polytomy.problem.stacked_folds import StackedFolds
-from polytomy.solvers.preconditioners import BlockDiagonal, Full
-from polytomy.solvers.stacked_lbfgs import stacked_lbfgs
+from polytomy.problem.fused_loss import FusedLoss
+from polytomy.solvers.lbfgs import Lbfgs
+from polytomy.solvers.preconditioners import whole_hessian
 
-_LEAST_LOSS = 1e-3  # a lower mean loss is lost in float32
+_MOST_PASSES = 40
 _START_TOL = 0.1
 
 
@@ -34,48 +29,30 @@ class Stack:
         self._data, self._link, n = replace(folds[0].data), link, len(folds[0].data.codes)
         self._weights = np.array([np.bincount(f.train, minlength=n) for f in folds], np.float32)
         self._weights *= self._data.weights / self._data.weights.mean()
-        self._totals = self._weights.sum(axis=1, dtype=np.float64)
-        self._share = float(self._totals.mean() / n)
+        self._share = float(self._weights.mean(dtype=np.float64))
         self._linear: LinearProblem | None = None
 
     def fit(self, settings: Settings, starts: list[Model | None]) -> list[Model] | None:
         """Each fold's model within ``settings.tol`` of its optimum; None if that was not proved."""
         data = self._data
         if (linear := build_problem(data, settings, self._link, compiled=True)) is not self._linear:
-            self._linear, joint = linear, isinstance(linear.loss, Softmax)
-            self._rows = StackedFolds(dense(data.X), linear.scale, data.codes, self._weights, joint)
+            self._linear, self._loss = linear, FusedLoss(linear.with_ridge(1.0), self._weights)
         if starts[0] is None:  # all begin at a rough fit of all rows
             rough = replace(settings, C=settings.C * self._share, tol=_START_TOL)
             starts = [linear.solve(rough, None).model] * len(starts)
         own = [linear.coefficients(start) for start in starts if isinstance(start, LinearModel)]
         start = np.array([linear.loss.project(coef).T for coef in own])
-        ridge, (count, width, q) = (
-            Ridge.of(linear.scale, 1 / (settings.C * linear.unit)),
-            start.shape,
-        )
-        floor = 1 / ridge.inverse_floor(linear.lightest)
-        penalty, floor = (np.tile(part[:, 0], width) for part in (ridge.curvature, floor))
-
-        def evaluate(x: Floats, folds: Ints) -> tuple[Floats, Floats]:
-            loss, gradient = self._rows.evaluate(x.reshape(-1, width, q), folds, settings.threads)
-            loss[loss < _LEAST_LOSS * self._totals[folds]] = np.nan
-            return loss + x**2 @ penalty / 2, gradient.reshape(x.shape) + penalty * x
-
         # A fold's Hessian is about its share of that of all rows, plus the penalty.
-        inverse = self._inverse_hessian(linear.with_ridge(settings.C * self._share), start)
-        solved = stacked_lbfgs(evaluate, inverse, floor, start.reshape(count, -1), settings.tol)
-        return None if solved is None else [linear.model(x.reshape(width, q).T) for x in solved]
-
-    def _inverse_hessian(
-        self, problem: Problem[Ridge], start: Floats
-    ) -> Callable[[Floats], Floats]:
-        hessian = problem.at(np.ascontiguousarray(start.mean(axis=0).T)).hessian(1)
-        loss = problem.loss
-        inverse = (Full if isinstance(loss, Softmax) else BlockDiagonal)(problem, hessian)
-
-        def precondition(residuals: Floats) -> Floats:
-            stack = residuals.reshape(-1, *start.shape[1:])
-            steps = np.array([loss.project(inverse(residual.T)).T for residual in stack])
-            return np.reshape(steps / self._share, residuals.shape)
-
-        return precondition
+        whole = linear.with_ridge(settings.C * self._share)
+        inverse = whole_hessian(whole, whole.at(start.mean(axis=0).T.copy()).hessian(1))
+        problem, folds = linear.with_ridge(settings.C), np.arange(len(start))
+        searches = [Lbfgs(problem, coef, lambda g: inverse(g) / self._share) for coef in start]
+        for _ in range(_MOST_PASSES):
+            with np.errstate(all="ignore"):  # a wild trial is just refused
+                trials = np.array([searches[fold].trial for fold in folds])
+                for fold, *told in zip(folds, *self._loss.evaluate(trials, folds), strict=True):
+                    searches[fold].tell(*told)
+            folds = np.flatnonzero([not search.is_within(settings.tol) for search in searches])
+            if not len(folds):
+                return [linear.model(search.coef.T) for search in searches]
+        return None

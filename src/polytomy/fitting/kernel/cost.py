@@ -10,7 +10,7 @@ from polytomy.fitting.footprint import data_bytes, ovo_bytes
 from polytomy.resources import memory_limit
 from polytomy.threads import thread_count
 
-_PRODUCTS = 150  # a pair's solver costs about so many multiplications for each kernel value
+_PRODUCTS = 30  # a pair's solver costs about so many multiplications for each kernel value
 _AFFORDABLE = 1.5e11  # multiplications: some ten seconds on two cores
 
 
@@ -50,11 +50,12 @@ def kernel_cost(sizes: Ints, n_features: int, stored_values: int | None = None) 
     columns = np.where(exact, rows, usual_landmarks(int(rows.max())))
     values = float((pairs * rows * columns).sum())
     width = n_features if stored_values is None else 20 * stored_values / n  # sparse is slower
-    work = values * (_PRODUCTS + width / 2) + 2 * float((pairs * rows * columns**2)[~exact].sum())
+    work = values * (_PRODUCTS + width / 8) + 2 * float((pairs * rows * columns**2)[~exact].sum())
     stored = ovo_bytes(sizes, n_features, stored_values)[1]
     matrices = limits.threads * (rows * columns)[pairs > 0].max()
-    matrices += limits.keeps_class_blocks * (sizes[sizes < limits.exact_rows] ** 2.0).sum()
-    memory = data_bytes(n, n_features, stored_values) + stored + KERNEL_VALUE_BYTES * int(matrices)
+    own_blocks = limits.keeps_class_blocks * (sizes[sizes < limits.exact_rows] ** 2.0).sum()
+    matrices = KERNEL_VALUE_BYTES * matrices + 4 * own_blocks
+    memory = data_bytes(n, n_features, stored_values) + stored + int(matrices)
     affordable = work <= _AFFORDABLE and memory <= (memory_limit() or np.inf)
     n_exact, n_others = (int(pairs[kind].sum()) for kind in (exact, ~exact))
     return KernelCost(n_exact, n_others, int(values), work, stored, memory, bool(affordable))

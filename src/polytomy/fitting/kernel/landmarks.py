@@ -28,7 +28,7 @@ from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.models.kernel import KernelModel, LandmarkPairs, RBFKernel
 from polytomy.models.linear import LinearModel
 from polytomy.models.pairwise import OneVsOneModel
-from polytomy.models.pairwise_margins import PairCoefficients, PairSpan
+from polytomy.models.pairwise_margins import PairCoefficients, PairDualForm
 from polytomy.threads import single_threaded_blas, spans, thread_map
 
 # Directions of the landmarks' kernel matrix below this share of the largest are rounding.
@@ -112,7 +112,7 @@ class Landmarks:
             linear = replace(model, coef=model.coef @ self.whitener.T)
             return replace(fit, model=KernelModel(self.kernel, linear))
         assert isinstance(model, OneVsOneModel)
-        assert isinstance(model.margins, PairCoefficients | PairSpan)
+        assert isinstance(model.margins, PairCoefficients | PairDualForm)
         pairs = model.margins.as_coefficients()
         margins = LandmarkPairs(self.kernel, replace(pairs, coef=pairs.coef @ self.whitener.T))
         return replace(fit, model=replace(model, margins=margins).with_jobs(model.n_jobs))

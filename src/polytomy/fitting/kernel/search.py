@@ -5,40 +5,39 @@ serve every gamma, and each fit starts from the last. The search walks downhill 
 """
 
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from polytomy.arrays import Floats, Ints, is_tensor, like, log_sigmoid, to_numpy
+from polytomy.arrays import Floats, Ints, like, log_sigmoid
 from polytomy.errors import InputError, require_choice
 from polytomy.fitting.base import Settings, TrainingSet
-from polytomy.fitting.choose_solver import kernel_limits
+from polytomy.fitting.choose_solver import exact_pairs_are_compiled, kernel_limits
 from polytomy.fitting.cv_path.search import SCORINGS, fold_tol
 from polytomy.fitting.folds import Folds
+from polytomy.fitting.kernel.exact import rounded_values, solve_pair, whole_matrix
 from polytomy.fitting.kernel.landmarks import kernel_at, scale_gamma
-from polytomy.fitting.kernel.pairs import pair_problem
 from polytomy.models import metrics
 from polytomy.models.base import CPath
-from polytomy.solvers.base import SolverOptions
-from polytomy.solvers.kernel_newton import kernel_newton
+from polytomy.models.kernel import RBFKernel
 from polytomy.threads import single_threaded_blas, thread_map
+
+if TYPE_CHECKING:
+    from polytomy.solvers.kernel_descent import RoundedMatrix
 
 Index = tuple[int, int]
 """A place on the grid: steps of gamma, and of C."""
 
 _GAMMA_STEP, _C_STEP, _FIRST_C = 2.0, 10**0.5, 100.0
 _MOST_STEPS = 10  # from the start, along either axis
-_MOVES = (
-    (1, 0),
-    (-1, 0),
-    (0, 1),
-    (0, -1),
-    (1, -1),
-    (-1, 1),
-)  # the last two follow the usual valley
+# The last two follow the usual valley.
+_MOVES = ((1, 0), (-1, 0), (0, 1), (0, -1), (1, -1), (-1, 1))
+_POINTS = 12  # that a search usually tries
 _LEAST_GAIN = 0.003  # of the log loss, to go on
-_MOST_ROWS, _MOST_TRIALS = 1500, 24  # in a trial; in all
+_MOST_ROWS, _MOST_TRIALS = 4000, 24  # in a trial; in all
 # The trials' kernel values: a share of those of the final fit, within bounds.
-_SHARE, _FEWEST_VALUES, _MOST_VALUES = 0.05, 3e6, 4e7
+_SHARE, _FEWEST_VALUES, _MOST_VALUES = 0.05, 3e6, 1e8
 _NEIGHBOUR_ROWS, _NEIGHBOURS = 2000, 5
 
 
@@ -80,29 +79,45 @@ class _Trial:
     """One pair of classes in one fold."""
 
     def __init__(self, data: TrainingSet, train: Ints, test: Ints, second: int, fold: int) -> None:
-        kernel = kernel_at(data.X[like(train, data.X)], 1.0)
-        held_out = data.X[like(test, data.X)]
-        self._train = replace(kernel, center=None).squared_distances(kernel.rows)
-        self._test = kernel.squared_distances(
-            to_numpy(held_out) if is_tensor(held_out) else held_out
-        )
+        rows = kernel_at(data.X[like(np.r_[train, test], data.X)], 1.0).rows
+        self._rows, self.size, self.fold = rows, len(train), fold
         self._second, self._weights = data.codes[train] == second, data.weights[train]
         self.codes, self.weights = (data.codes[test] == second).astype(np.intp), data.weights[test]
-        self.fold, self._gamma = fold, 0.0
         self._coef: Floats | None = None
 
-    def run(self, settings: Settings) -> tuple[Floats, bool]:
+    def run(self, settings: Settings, compiled: bool) -> tuple[Floats, bool]:
         """The held-out rows' log-probabilities, and whether the fit converged."""
-        assert settings.gamma is not None
-        if settings.gamma != self._gamma:
-            self._gamma = settings.gamma
-            self._K, self._K_test = (np.exp(-self._gamma * d) for d in (self._train, self._test))
-        problem = pair_problem(self._K, self._second, self._weights, settings, exponent=0)
-        options = SolverOptions(fold_tol(10 * settings.tol), settings.max_iter)
-        solution = kernel_newton(problem, self._coef, options)
+        n, gamma = self.size, settings.gamma
+        assert gamma is not None
+
+        @cache
+        def values(dtype: type) -> Floats:
+            """Of the training rows, above those of the test rows."""
+            if dtype is np.float64:
+                return np.asarray(RBFKernel(self._rows[:n], gamma).values(self._rows))
+            return rounded_values(self._exponents, gamma)
+
+        def rounded() -> "RoundedMatrix":
+            return whole_matrix(values(np.float32)[:n])
+
+        solution = solve_pair(
+            self._second,
+            self._weights,
+            replace(settings, tol=fold_tol(10 * settings.tol)),
+            rounded if compiled else None,
+            lambda: (values(np.float64)[:n], 2.0),
+            self._coef,
+        )
         self._coef = coef = solution.coef
-        margins = self._K_test @ coef[:-1] + coef[-1]
+        held_out = values(np.float32 if compiled else np.float64)[n:]
+        margins = held_out @ coef[:-1].astype(held_out.dtype) + coef[-1]
         return log_sigmoid(np.hstack([-margins, margins])), solution.status == "converged"
+
+    @cached_property
+    def _exponents(self) -> Floats:
+        """Minus half the squared distances."""
+        distances = RBFKernel(self._rows[: self.size], 1.0).squared_distances(self._rows)
+        return np.multiply(distances, -0.5, dtype=np.float32)
 
 
 @dataclass(eq=False)
@@ -145,7 +160,11 @@ class _Grid:
     def _evaluate(self, at: Index) -> Floats:
         if at not in self.scores:
             settings, by_fold = self.settings(at), []
-            outcomes = thread_map(lambda trial: trial.run(settings), self.trials, settings.threads)
+            sizes = np.array([trial.size for trial in self.trials])
+            compiled = exact_pairs_are_compiled(sizes, settings, _POINTS)
+            outcomes = thread_map(
+                lambda t: t.run(settings, compiled), self.trials, settings.threads
+            )
             for fold in sorted({trial.fold for trial in self.trials}):
                 own = [
                     (t.codes, t.weights, o[0], [o[1]])
@@ -158,7 +177,7 @@ class _Grid:
                 ]
                 by_fold.append([*scores, converged.all(), weights.sum()])
             self.scores[at] = np.array(by_fold, float).T
-            self.start.progress(float(np.tanh(len(self.scores) / 12)))
+            self.start.progress(float(np.tanh(len(self.scores) / _POINTS)))
         return self.scores[at]
 
 

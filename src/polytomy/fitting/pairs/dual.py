@@ -13,14 +13,14 @@ from polytomy.kernels.layout import zeros
 from polytomy.kernels.pairs import dual as kernels
 from polytomy.kernels.pairs import lbfgs
 from polytomy.models.linear import LinearModel
-from polytomy.models.pairwise_margins import PairSpan
+from polytomy.models.pairwise_margins import PairDualForm
 
 _ATTEMPTS = 3
 _RETREAT = 0.1  # the share of its coefficients that a stalled pair starts again from
 _BLOCK_ROWS = 640  # a block of the Gram matrix then stays in cache while its pairs are solved
 
 
-def fit_dual(pairs: Pairs, start: PairSpan | None) -> PairSpan:
+def fit_dual(pairs: Pairs, start: PairDualForm | None) -> PairDualForm:
     """Fit pairs into ``pairs.results``, until all are done or one proves too ill-conditioned."""
     shape = (pairs.data.n_classes - 1, pairs.data.X.shape[0])
     warm = start is not None and np.array_equal(start.starts, pairs.starts)
@@ -35,7 +35,7 @@ def fit_dual(pairs: Pairs, start: PairSpan | None) -> PairSpan:
         rows = pairs.data.X[pairs.order].astype(np.float64, copy=False)
         np.subtract(rows, center, out=rows)
     _solve(pairs, rows, dual, warm)
-    return PairSpan(rows, pairs.starts, dual, pairs.results[:, INTERCEPT].copy(), center)
+    return PairDualForm(rows, pairs.starts, dual, pairs.results[:, INTERCEPT].copy(), center)
 
 
 def fit_rest_dual(pairs: Pairs, start: LinearModel | None) -> Floats:

@@ -17,7 +17,7 @@ from polytomy.models.kernel import KernelModel, KernelPairs, LandmarkPairs, RBFK
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
 from polytomy.models.pairwise import NO_PROBABILITIES, OneVsOneModel
-from polytomy.models.pairwise_margins import DualPairs, PairSpan
+from polytomy.models.pairwise_margins import DualPairs, PairDualForm
 from polytomy.pairwise.coupling import MAX_LOG_ODDS
 from polytomy.pairwise.pairs import pair_list, pair_table
 from polytomy.storage.onnx.coupling import hastie_tibshirani, wu_lin_weng
@@ -113,7 +113,7 @@ def _margins(margins: Any, X: Value) -> Value:
     if isinstance(margins, KernelPairs):
         values = _kernel_values(margins.kernel, X)
         return _dual_margins(margins, lambda start, stop: values.take(np.arange(start, stop), 1))
-    if not isinstance(margins, PairSpan):
+    if not isinstance(margins, PairDualForm):
         return _affine(X, margins.coef, margins.intercept)
     K, (n_rows, p) = margins.n_classes, margins.rows.shape
     sizes = 8 * n_rows * (p + K), 8 * len(margins.intercept) * p

@@ -1,0 +1,44 @@
+"""Softmax by dual coordinate descent. The proof is the shared one, from the model that it gives."""
+
+import numpy as np
+
+from polytomy.fitting.base import Fit, Settings, TrainingSet
+from polytomy.fitting.linear import build_problem
+from polytomy.models.base import Convergence, Model
+from polytomy.models.linear import LinearModel
+from polytomy.problem.duality import dual_bound, duality_gap
+from polytomy.solvers.base import SolverOptions
+from polytomy.solvers.dual_descent import DualDescent
+
+# The gap at the model's own residuals is some times the one that the solver sees.
+_FIRST_AIM, _MARGIN, _ATTEMPTS = 0.15, 0.3, 3
+
+
+def fit_by_dual_descent(data: TrainingSet, settings: Settings, start: Model | None) -> Fit:
+    """Newton-CG finishes what this leaves."""
+    costs, intercept = settings.C * data.weights, settings.fit_intercept
+    aim = settings.tol * (_FIRST_AIM if settings.needs_proof else 1)
+    with np.errstate(all="ignore"):
+        solver = DualDescent(data.X, data.codes, costs, intercept, settings.threads)
+        if isinstance(start, LinearModel):
+            solver.start_from(data.X, start.log_proba(data.X), start.intercept)
+        for _ in range(_ATTEMPTS):
+            arrived = solver.descend(SolverOptions(aim, settings.max_iter, settings.progress))
+            model, gap = LinearModel(*solver.coefficients()), solver.gap
+            if not arrived:
+                break
+            if settings.needs_proof:
+                gap = _proved_gap(data, settings, model)
+            if gap <= settings.tol:
+                steps = max(solver.rounds, 1)
+                return Fit(model, Convergence("converged", gap, steps, settings.needs_proof))
+            aim = solver.gap * _MARGIN * settings.tol / gap
+    warm = model if solver.gap < 1 else None
+    del solver
+    return build_problem(data, settings, "softmax", compiled=True).solve(settings, warm)
+
+
+def _proved_gap(data: TrainingSet, settings: Settings, model: LinearModel) -> float:
+    linear = build_problem(data, settings, "softmax", compiled=True)
+    point = linear.with_ridge(settings.C).at(linear.coefficients(model))
+    return float(duality_gap(point, dual_bound(point, point.hessian(-1)))[0])

@@ -1,0 +1,123 @@
+"""One pair of classes on all its rows: its problem, its kernel matrix, and which solver ends it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from polytomy.arrays import Bools, Floats, Ints, dense, is_sparse
+from polytomy.fitting.base import Settings
+from polytomy.models.kernel import RBFKernel
+from polytomy.problem.losses import Targets
+from polytomy.solvers.base import Solution, SolverOptions
+from polytomy.solvers.kernel_newton import KernelProblem, kernel_newton
+
+if TYPE_CHECKING:
+    from polytomy.solvers.kernel_descent import RoundedMatrix
+
+_SINGLE_ERROR = float(np.finfo(np.float32).eps) / 2
+_EMPTY = np.empty((0, 0), np.float32)
+_TILE_ROWS = 256
+# Inner products are taken in float32 where they are most of the work, and lose few digits.
+_WIDE, _MILD_EXPONENT = 100, 16
+
+
+def solve_pair(
+    second: Bools,
+    weights: Floats,
+    settings: Settings,
+    rounded: Callable[[], "RoundedMatrix"] | None,
+    exact: Callable[[], tuple[Floats, float]],
+    start: Floats | None = None,
+) -> Solution:
+    """Coordinate descent if there is a ``rounded`` matrix; Newton's method for what that leaves.
+
+    ``second`` marks one class. ``exact`` gives the matrix and its error in machine epsilons.
+    """
+    unit, options = weights.mean(), SolverOptions(settings.tol, settings.max_iter)
+    targets = Targets(np.where(second, -1.0, 1.0)[:, None], weights[:, None] / unit)
+    problem = KernelProblem(targets, 1 / (settings.C * unit), settings.fit_intercept)
+    with np.errstate(all="ignore"):
+        if rounded is not None:
+            from polytomy.solvers.kernel_descent import kernel_descent
+
+            solution = kernel_descent(problem, rounded(), start, options)
+            if solution.status == "converged":
+                return solution
+            start = solution.coef
+        return kernel_newton(problem, *exact(), start, options)
+
+
+def rounded_values(half_distances: Floats, gamma: float) -> Floats:
+    """The kernel's values in float32, from minus half the squared distances."""
+    from polytomy.kernels.pairs.rbf import fill_values
+
+    values, (height, width) = np.empty_like(half_distances), half_distances.shape
+    fill_values(half_distances, (np.zeros(height), np.zeros(width)), gamma, 0, values, _EMPTY)
+    return values
+
+
+def whole_matrix(K: Floats) -> "RoundedMatrix":
+    from polytomy.solvers.kernel_descent import RoundedMatrix
+
+    return RoundedMatrix((K, np.empty((len(K), 0), np.float32), _EMPTY, _EMPTY), _SINGLE_ERROR)
+
+
+class ClassBlocks:
+    """The kernel matrix of rows sorted by class. A class's own block may be kept for its pairs."""
+
+    def __init__(self, kernel: RBFKernel, starts: Ints, keep: bool) -> None:
+        self._kernel, self._starts = replace(kernel, center=None), starts
+        self._exponents, self._rows = kernel.gamma * kernel.norms, kernel.rows
+        self._errors = np.full(len(self._exponents), _SINGLE_ERROR)
+        wide = kernel.rows.shape[1] > _WIDE and not is_sparse(kernel.rows)
+        if wide and self._exponents.max() < _MILD_EXPONENT:
+            self._rows = kernel.rows.astype(np.float32)
+            self._errors *= 4 * (1 + self._exponents)
+        self._errors += 4 * np.finfo(np.float64).eps * self._exponents
+        self._own = cache(self._fill_own) if keep else self._fill_own
+
+    def rows_of(self, first: int, second: int) -> Ints:
+        return np.asarray(np.r_[self._of(first), self._of(second)])
+
+    def rounded(self, first: int, second: int, scratch: Floats) -> "RoundedMatrix":
+        """``scratch`` has room for the blocks between the two classes."""
+        from polytomy.solvers.kernel_descent import RoundedMatrix
+
+        height, width = (self._starts[k + 1] - self._starts[k] for k in (first, second))
+        upper, lower = scratch[: 2 * height * width].reshape(2, -1)
+        upper, lower = upper.reshape(height, width), lower.reshape(width, height)
+        self._fill(first, second, upper, lower)
+        quarters = self._own(first), upper, lower, self._own(second)
+        return RoundedMatrix(quarters, self._errors[self.rows_of(first, second)])
+
+    def exact(self, first: int, second: int) -> tuple[Floats, float]:
+        rows = self.rows_of(first, second)
+        kernel = replace(self._kernel, rows=self._kernel.rows[rows])
+        K = np.empty((len(rows), len(rows)))
+        for top in range(0, len(K), _TILE_ROWS):
+            bottom = top + _TILE_ROWS
+            earlier = replace(kernel, rows=kernel.rows[:bottom])
+            K[top:bottom, :bottom] = values = earlier.values(kernel.rows[top:bottom])
+            K[:top, top:bottom] = values[:, :top].T
+        return K, 2 + float(np.median(self._exponents[rows]))
+
+    def _of(self, k: int) -> slice:
+        return slice(self._starts[k], self._starts[k + 1])
+
+    def _fill_own(self, k: int) -> Floats:
+        size = self._starts[k + 1] - self._starts[k]
+        return self._fill(k, k, np.empty((size, size), np.float32), _EMPTY)
+
+    def _fill(self, first: int, second: int, out: Floats, mirror: Floats) -> Floats:
+        from polytomy.kernels.pairs.rbf import fill_values
+
+        down, across = self._of(first), self._of(second)
+        rows, columns = self._rows[down], self._rows[across].T
+        norms = self._kernel.norms[down], self._kernel.norms[across]
+        for top in range(0, len(out), _TILE_ROWS):
+            products = np.ascontiguousarray(dense(rows[top : top + _TILE_ROWS] @ columns))
+            fill_values(products, norms, self._kernel.gamma, top, out, mirror)
+        return out

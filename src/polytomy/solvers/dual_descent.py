@@ -1,0 +1,106 @@
+"""Dual coordinate descent for ridge softmax, with the intercepts as multipliers.
+
+It suits rows whose length is modest beside the penalty, as with text and embeddings: most rows and
+classes then need a visit or two, and it keeps one array of each size. A round scores all rows, and
+then visits those that add to the duality gap.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from polytomy.arrays import Features, Floats, Ints, is_sparse
+from polytomy.kernels import dual_descent as kernels
+from polytomy.kernels import sparse
+from polytomy.kernels.layout import aligned, read_only, whole_vectors, zeros
+from polytomy.solvers.base import SolverOptions
+from polytomy.threads import spans, thread_map
+
+_STIFFNESS = 0.1  # of the intercepts' constraint, as a share of the rows' mean squared norm
+_VISIT = 0.03  # times the mean of the rows' parts in the gap
+_LOOKS = 12  # for each row, at which a round is cut short
+# Rounds that are cut short show classes that overlap widely, where Newton's method is quicker.
+_MOST_ROUNDS, _MOST_CUT_SHORT = 50, 3
+
+
+class DualDescent:
+    """``costs`` are the rows' weights over the penalty's strength."""
+
+    def __init__(
+        self, X: Features, codes: Ints, costs: Floats, intercept: bool, threads: int
+    ) -> None:
+        (n, p), totals, self._threads = X.shape, np.bincount(codes, costs), threads
+        K, self._centre, self._intercept = len(totals), np.zeros(p), intercept
+        self._X: Any
+        if is_sparse(X):
+            self._X = tuple(
+                read_only(np.ascontiguousarray(a)) for a in (X.indptr, X.indices, X.data)
+            )
+            sparse.row_norms(self._X, self._centre, np.ones(p), norms := np.empty(n))
+            norms -= 1
+            weights = zeros((p, whole_vectors(K, np.float32)), np.float32)
+            self._weights = weights[:, :K]
+        else:
+            self._centre += X[:: n // 1000 + 1].mean(axis=0) * intercept
+            self._X = zeros((n, whole_vectors(p, np.float32)), np.float32)
+            np.subtract(X, self._centre, out=self._X[:, :p], casting="same_kind")
+            norms = np.einsum("ij,ij->i", self._X, self._X).astype(np.float64)
+            weights = zeros((K, self._X.shape[1]), np.float32)
+            self._weights = weights[:, :p].T
+        self._rows = kernels.Rows(np.array(codes, np.intp), costs, norms)
+        (logs := aligned((n, whole_vectors(K)))).fill(kernels.NEVER)
+        logs[np.arange(n), codes] = 0.0
+        priors = np.log(totals) * intercept
+        self._state = kernels.State(logs, weights, priors, np.zeros(K), np.zeros(K))
+        self.gap, self.rounds, self._cut_short = np.inf, 0, 0
+
+    def start_from(self, X: Features, log_proba: Floats, intercepts: Floats) -> None:
+        """Take an earlier model's probabilities, and the weights that they give."""
+        state, (n, K) = self._state, log_proba.shape
+        state.logs[:, :K] = log_proba.clip(kernels.NEVER)
+        coef = -np.exp(log_proba)
+        coef[np.arange(n), self._rows.codes] += 1
+        coef *= self._rows.costs[:, None]
+        state.imbalance[:], state.intercepts[:] = coef.sum(axis=0), intercepts * self._intercept
+        self._weights[:] = X.T @ coef - np.outer(self._centre, state.imbalance)
+        state.intercepts[:] += self._centre @ self._weights
+
+    def descend(self, options: SolverOptions) -> bool:
+        """Whether ``gap``, an estimate of the relative duality gap, has come within ``tol``."""
+        state, n, tol = self._state, len(self._rows.codes), options.tol
+        Z = aligned((n, whole_vectors(len(state.intercepts), np.float32)), np.float32)
+        while True:
+            loss, (parts, variances) = self._compare(Z)
+            value, gap = loss + float(np.vdot(state.weights, state.weights)) / 2, parts.sum()
+            usual = _STIFFNESS * self._rows.norms.mean()
+            state.stiffness[:] = (usual + 4 / (variances + 1e-300)) * self._intercept
+            self.gap = float((gap + state.imbalance**2 @ state.stiffness) / value)
+            spent = self.rounds >= min(options.max_iter, _MOST_ROUNDS)
+            if spent or self._cut_short >= _MOST_CUT_SHORT or not tol < self.gap < np.inf:
+                return self.gap <= tol
+            options.report(self.gap)
+            least = float(_VISIT * max(gap, tol * value) / n)
+            looks = kernels.descend(self._X, self._rows, state, Z, least, _LOOKS * n)
+            self._cut_short += looks >= _LOOKS * n
+            state.intercepts[:] += state.stiffness * state.imbalance
+            self.rounds += 1
+
+    def coefficients(self) -> tuple[Floats, Floats]:
+        """For the raw rows: (K, p) and (K,), each summing to 0 over the classes."""
+        W = self._weights.T.astype(np.float64, order="C")
+        W -= W.mean(axis=0)
+        intercepts = self._state.intercepts - W @ self._centre
+        return W, intercepts - intercepts.mean()
+
+    def _compare(self, Z: Floats) -> tuple[float, Floats]:
+        X, W, K = self._X, self._state.weights, len(self._state.intercepts)
+
+        def part(span: tuple[int, int]) -> tuple[float, Floats]:
+            if isinstance(X, tuple):
+                sparse.times(X, span, W, zeros(W.shape[1:], np.float32), Z, 1)
+            else:
+                np.matmul(X[slice(*span)], W.T, out=Z[slice(*span), :K])
+            return kernels.compare(span, self._rows, self._state, Z, sums := np.zeros((2, K))), sums
+
+        parts = thread_map(part, spans(len(Z), self._threads, 50 * Z.size), self._threads)
+        return sum(loss for loss, _ in parts), np.sum([sums for _, sums in parts], axis=0)
