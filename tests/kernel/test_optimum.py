@@ -90,6 +90,27 @@ def test_each_pair_of_three_classes_scores_new_rows_as_the_dense_solution_does()
         np.testing.assert_allclose(margins, rbf_kernel(new, X[rows], gamma=0.4) @ a + b, atol=1e-3)
 
 
+@pytest.mark.parametrize("unit", [1e-25, 1e20])
+def test_units_beyond_float32_change_neither_the_search_nor_the_fit(unit):
+    X, y = rings(120)
+    X = X @ np.random.default_rng(0).normal(size=(3, 150))
+    plain, scaled = (pt.OvOClassifier(C="cv", kernel="rbf", gamma="cv") for _ in range(2))
+    expected = plain.fit(X, y).predict_proba(X)
+    np.testing.assert_allclose(scaled.fit(unit * X, y).predict_proba(unit * X), expected, atol=1e-2)
+    assert (scaled.C_, scaled.gamma_ * unit**2) == pytest.approx((plain.C_, plain.gamma_))
+
+
+def test_a_large_pair_gets_the_landmarks_that_it_needs_at_a_small_C(monkeypatch):
+    X = np.random.default_rng(0).uniform(0, 14, size=(3000, 2))
+    y = np.where(np.arange(3000) < 40, 2 + np.arange(3000) % 2, X.astype(int).sum(axis=1) % 2)
+    exact = pt.OvOClassifier(C=0.1, kernel="rbf", gamma=4.0).fit(X, y)
+    monkeypatch.setattr(choose_solver, "_MOST_EXACT_ROWS", 2000)
+    mixed = pt.OvOClassifier(C=0.1, kernel="rbf", gamma=4.0).fit(X, y)
+    assert mixed.kernel_method_ == "mixed"
+    ours, best = (model.pair_scores(X)[:, 0] for model in (mixed, exact))
+    assert (ours - best).std() < 0.05 * best.std()
+
+
 def test_softmax_on_every_row_as_a_landmark_is_the_exact_kernel_model():
     X, y = rings(90)
     values, axes = np.linalg.eigh(rbf_kernel(X, gamma=0.5))

@@ -41,7 +41,7 @@ _LARGEST_STACKED_HESSIAN, _MOST_STACKED_FOLDS, _FINEST_STACKED_TOL = 2600, 50, 1
 _FEWEST_STACKED_STEPS = 10  # a user who limits the steps tightly gets a fit for each fold
 _MOST_EXACT_ROWS, _MOST_CLASS_BLOCKS, _ASSUMED_MEMORY = 16_000, 1e9, 8e9  # rows, values, bytes
 _FEWEST_THREADED_ROWS = 300  # smaller pairs spend their time in the interpreter
-KERNEL_VALUE_BYTES = 12  # at most: Newton's method has float64, and a copy in float32
+KERNEL_VALUE_BYTES = 14  # at most: descent's scratch, and Newton's float64 with a float32 copy
 _FEWEST_LANDMARKS, _USUAL_LANDMARKS, _MOST_FEATURES = 100, 1500, 300_000_000
 # The reference code's seconds for a whole fit: for each multiplication of a pass, and each score.
 _SECONDS = {"dense": (2e-8, 1.2e-6), "sparse": (4e-7, 1.2e-6)}

@@ -1,8 +1,11 @@
 """Softmax by dual coordinate descent. The proof is the shared one, from the model that it gives."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from polytomy.fitting.base import Fit, Settings, TrainingSet
+from polytomy.fitting.choose_solver import newton_is_compiled
 from polytomy.fitting.linear import build_problem
 from polytomy.models.base import Convergence, Model
 from polytomy.models.linear import LinearModel
@@ -12,6 +15,7 @@ from polytomy.solvers.dual_descent import DualDescent
 
 # The gap at the model's own residuals is some times the one that the solver sees.
 _FIRST_AIM, _MARGIN, _ATTEMPTS = 0.15, 0.3, 3
+_USEFUL_GAP = 0.02  # below which an unfinished descent is a better start than any other
 
 
 def fit_by_dual_descent(data: TrainingSet, settings: Settings, start: Model | None) -> Fit:
@@ -33,9 +37,10 @@ def fit_by_dual_descent(data: TrainingSet, settings: Settings, start: Model | No
                 steps = max(solver.rounds, 1)
                 return Fit(model, Convergence("converged", gap, steps, settings.needs_proof))
             aim = solver.gap * _MARGIN * settings.tol / gap
-    warm = model if solver.gap < 1 else None
+    warm = model if solver.gap < _USEFUL_GAP else start
     del solver
-    return build_problem(data, settings, "softmax", compiled=True).solve(settings, warm)
+    compiled = newton_is_compiled(data, replace(settings, solver=None))
+    return build_problem(data, settings, "softmax", compiled).solve(settings, warm)
 
 
 def _proved_gap(data: TrainingSet, settings: Settings, model: LinearModel) -> float:

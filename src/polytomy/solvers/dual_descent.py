@@ -62,7 +62,8 @@ class DualDescent:
         coef[np.arange(n), self._rows.codes] += 1
         coef *= self._rows.costs[:, None]
         state.imbalance[:], state.intercepts[:] = coef.sum(axis=0), intercepts * self._intercept
-        self._weights[:] = X.T @ coef - np.outer(self._centre, state.imbalance)
+        rows = X if is_sparse(X) else self._X[:, : X.shape[1]]
+        self._weights[:] = rows.T @ coef.astype(rows.dtype)
         state.intercepts[:] += self._centre @ self._weights
 
     def descend(self, options: SolverOptions) -> bool:

@@ -17,6 +17,7 @@ from polytomy.solvers.kernel_newton import KernelProblem, balanced, prior
 
 _LOSS = Logistic(range(1, 2))
 _MOST_PASSES = 150  # beyond them, Newton's method is quicker
+_VALUES_A_CALL = 5e9  # so that Ctrl-C is heard within a second or two
 _AIMS = (0.6, 0.1, 0.01)  # shares of tol for the kernel's estimate, until the proof holds
 
 
@@ -40,16 +41,18 @@ def kernel_descent(
         dual = _LOSS.clip(problem.targets, -problem.strength * start[:-1])
         coef[:-1], coef[-1] = -dual / problem.strength, start[-1]
         rbf.add_product(K.quarters, np.arange(n), a, z)
-    most_passes = min(options.max_iter, _MOST_PASSES)
-    for aim in _AIMS:
+    most_passes, aims = min(options.max_iter, _MOST_PASSES), list(_AIMS)
+    while aims and n_iter < most_passes:
+        allowed = min(most_passes - n_iter, int(_VALUES_A_CALL / n**2) + 1)
         limits = line.Options(
-            problem.strength, problem.intercept, aim * options.tol, most_passes - n_iter, 0.0
+            problem.strength, problem.intercept, aims[0] * options.tol, allowed, 0.0
         )
         coef[-1], passes = rbf.descend(K.quarters, limits, terms, a, float(coef[-1, 0]))
         gap, noise = _gap(problem, coef, z[:, None], K.errors * np.sqrt(a @ a))
-        n_iter += passes
-        if gap <= options.tol or n_iter >= most_passes or not noise < options.tol / 2:
+        n_iter = min(n_iter + passes, most_passes)
+        if gap <= options.tol or (passes < allowed and not noise < options.tol / 2):
             break
+        aims = aims[passes < allowed :]
     status = "converged" if gap <= options.tol else "stalled"
     return Solution(coef, status, np.array([gap]), np.array([True]), max(n_iter, 1))
 

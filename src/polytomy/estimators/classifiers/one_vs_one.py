@@ -58,7 +58,7 @@ class OvOClassifier(Reduction):
         each fold. ``"auto"`` does so when ``estimator`` has no ``predict_proba``.
     kernel, gamma, n_landmarks
         As in ``SoftmaxClassifier``, as are ``gamma_``, ``kernel_method_`` and ``n_kernel_rows_``.
-        A pair of up to 12,500 rows is fitted exactly, unless ``n_landmarks`` is given.
+        A pair of up to 16,000 rows is fitted exactly, unless ``n_landmarks`` is given.
     C, l1_ratio, fit_intercept, tol, max_iter
         Of each built-in binary model, as in ``SoftmaxClassifier``. With an ``estimator`` they must
         be left alone.

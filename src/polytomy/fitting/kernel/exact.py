@@ -70,13 +70,14 @@ class ClassBlocks:
 
     def __init__(self, kernel: RBFKernel, starts: Ints, keep: bool) -> None:
         self._kernel, self._starts = replace(kernel, center=None), starts
-        self._exponents, self._rows = kernel.gamma * kernel.norms, kernel.rows
+        # In units where gamma is 1, so that float32 holds the products whatever the data's own.
+        self._exponents, self._rows = kernel.gamma * kernel.norms, kernel.rows * kernel.gamma**0.5
         self._errors = np.full(len(self._exponents), _SINGLE_ERROR)
         wide = kernel.rows.shape[1] > _WIDE and not is_sparse(kernel.rows)
         if wide and self._exponents.max() < _MILD_EXPONENT:
-            self._rows = kernel.rows.astype(np.float32)
+            self._rows = self._rows.astype(np.float32)
             self._errors *= 4 * (1 + self._exponents)
-        self._errors += 4 * np.finfo(np.float64).eps * self._exponents
+        self._errors += 8 * np.finfo(np.float64).eps * self._exponents
         self._own = cache(self._fill_own) if keep else self._fill_own
 
     def rows_of(self, first: int, second: int) -> Ints:
@@ -116,8 +117,8 @@ class ClassBlocks:
 
         down, across = self._of(first), self._of(second)
         rows, columns = self._rows[down], self._rows[across].T
-        norms = self._kernel.norms[down], self._kernel.norms[across]
+        norms = self._exponents[down], self._exponents[across]
         for top in range(0, len(out), _TILE_ROWS):
             products = np.ascontiguousarray(dense(rows[top : top + _TILE_ROWS] @ columns))
-            fill_values(products, norms, self._kernel.gamma, top, out, mirror)
+            fill_values(products, norms, 1.0, top, out, mirror)
         return out

@@ -94,6 +94,7 @@ def _on_landmarks(
         loss, slope, curvature = (settings.C * data.weights * t for t in logistic_terms(errors))
         outside = (1 - squared_norms(features.X)).clip(0.0)  # of the landmarks' span
         gains = np.minimum(slope**2 * outside / (2 + 2 * curvature * outside), loss)
+        gains = np.maximum(gains, slope * outside)  # at a small C, rows gain only together
         if count >= most or gains.sum() <= _LEAST_GAIN * (loss.sum() + coef @ coef / 2):
             return chosen, np.r_[landmarks.whitener @ coef, intercept], convergence
         count *= 2

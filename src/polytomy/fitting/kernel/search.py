@@ -20,7 +20,7 @@ from polytomy.fitting.kernel.exact import rounded_values, solve_pair, whole_matr
 from polytomy.fitting.kernel.landmarks import kernel_at, scale_gamma
 from polytomy.models import metrics
 from polytomy.models.base import CPath
-from polytomy.models.kernel import RBFKernel
+from polytomy.models.kernel import RBFKernel, squared_norms
 from polytomy.threads import single_threaded_blas, thread_map
 
 if TYPE_CHECKING:
@@ -84,6 +84,9 @@ class _Trial:
         self._second, self._weights = data.codes[train] == second, data.weights[train]
         self.codes, self.weights = (data.codes[test] == second).astype(np.intp), data.weights[test]
         self._coef: Floats | None = None
+        self._unit = (
+            float(np.median(squared_norms(rows))) or float(squared_norms(rows).max()) or 1.0
+        )
 
     def run(self, settings: Settings, compiled: bool) -> tuple[Floats, bool]:
         """The held-out rows' log-probabilities, and whether the fit converged."""
@@ -95,7 +98,7 @@ class _Trial:
             """Of the training rows, above those of the test rows."""
             if dtype is np.float64:
                 return np.asarray(RBFKernel(self._rows[:n], gamma).values(self._rows))
-            return rounded_values(self._exponents, gamma)
+            return rounded_values(self._exponents, gamma * self._unit)
 
         def rounded() -> "RoundedMatrix":
             return whole_matrix(values(np.float32)[:n])
@@ -115,9 +118,10 @@ class _Trial:
 
     @cached_property
     def _exponents(self) -> Floats:
-        """Minus half the squared distances."""
+        """Minus half the squared distances, in a unit that keeps them within float32."""
         distances = RBFKernel(self._rows[: self.size], 1.0).squared_distances(self._rows)
-        return np.multiply(distances, -0.5, dtype=np.float32)
+        distances /= -2 * self._unit
+        return distances.astype(np.float32)
 
 
 @dataclass(eq=False)
