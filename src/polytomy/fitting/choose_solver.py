@@ -25,7 +25,7 @@ from polytomy.resources import memory_limit
 SMALL_NEWTON, SMALL_BATCH = 300_000, 500_000
 TOY = 10_000  # and up to which that holds even for a few hundred fits
 _LARGEST_FUSED_HESSIAN, _MOST_FUSED_VALUES = 1000, 20_000_000  # it keeps a second copy of them
-_FINEST_SINGLE_TOL = 1e-8  # for a solver that ends in float32
+_FINEST_SINGLE_TOL = 1e-8  # a lower one asks for digits, which Newton's method gives cheaply
 LEAST_DUAL_COEFFICIENTS = 20_000
 # C times the mean squared norm. Below the dense range most classes stay in play for every row.
 _SPARSE_REACH, _DENSE_REACH = (0, 30_000), (20, 300)
@@ -138,6 +138,7 @@ def _is_fused(data: TrainingSet, settings: Settings) -> bool:
     return (
         isinstance(data.X, np.ndarray)
         and settings.penalised
+        and settings.tol >= _FINEST_SINGLE_TOL
         and (K - 1) * (p + 1) <= _LARGEST_FUSED_HESSIAN
         and n * p * K > TOY
         and n * p <= _MOST_FUSED_VALUES

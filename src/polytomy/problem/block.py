@@ -38,6 +38,7 @@ PRECISIONS = (
     Precision(False, 0.0, 100),
 )
 EXACT = PRECISIONS[-1]
+_MANY_ROWS = 100_000
 
 
 class Costs(NamedTuple):
@@ -238,4 +239,6 @@ class Block:
     def _draws(self, precision: Precision, per_column: int) -> int:
         """How many rows go into a Gram matrix. Narrow rows are cheap, and repay a larger sample."""
         usual = per_column * self.design.scale.factor.shape[0] + 1000
-        return int(precision.oversampling * usual * self._share) + 1
+        # Many rows outweigh the penalty in directions that a small sample would miss.
+        growth = per_column * max(self.design.n_rows - _MANY_ROWS, 0) / 150
+        return int(precision.oversampling * usual * self._share + growth) + 1

@@ -53,7 +53,7 @@ def hessian_matrix(
     members = [(int(classes[start]), slice(start, stop)) for start, stop in pairwise(edges)]
 
     def add_rows(rows: slice, matrix: Array | None) -> Array:
-        """To the blocks on and above the diagonal, one class at a time: no second matrix is made."""
+        """To the blocks on and above the diagonal, a class at a time: no second matrix is made."""
         (diagonal, coupling), block = terms(rows)
         xp, dtype = namespace(block), block.dtype
         least = float(xp.finfo(dtype).tiny) ** 0.3  # subnormal products are a hundred times slower

@@ -26,6 +26,7 @@ _PIVOTS = 4.0  # times the square root of the rows, so that they cost a few prod
 _DRAWS = 3  # rows for each pivot, from which the Hessian in their span is estimated
 _MOST_SINGLE_CONDITION = 3e7  # up to which CG reads K in float32, at 2 to 3 times the speed
 _JITTER = 1e-6
+_USUAL_TOL = 1e-6  # a lower one asks for digits, so the last step is solved more closely still
 _STALE_PRODUCTS = 3  # a preconditioner that needed more is built again
 _MOST_IDLE_STEPS = 5
 
@@ -76,7 +77,7 @@ def kernel_newton(
         point = warm if warm.value < point.value else point
     bound, decrease, idle_steps = 0.0, None, 0
     for n_iter in range(1, options.max_iter + 1):
-        allowed = 2 * RESIDUAL_SHARE * tol * point.value
+        allowed = 2 * RESIDUAL_SHARE * tol * point.value * min(tol / _USUAL_TOL, 1.0)
         last = LastStep(last_decrease(point.value, decrease, tol), system.is_within(allowed))
         step = conjugate_gradient(system, system.update(point), point.value, last)
         line, decrease = _Line(point, system, step.direction), step.decrease
