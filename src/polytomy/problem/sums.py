@@ -52,39 +52,29 @@ def hessian_matrix(
     size, edges = len(classes), np.flatnonzero(np.diff(classes, prepend=-1, append=-1)).tolist()
     members = [(int(classes[start]), slice(start, stop)) for start, stop in pairwise(edges)]
 
-    def add_rows(rows: slice, matrix: Array | None) -> Array:
-        """To the blocks on and above the diagonal, a class at a time: no second matrix is made."""
+    def of_rows(rows: slice) -> Sums:
         (diagonal, coupling), block = terms(rows)
         xp, dtype = namespace(block), block.dtype
         least = float(xp.finfo(dtype).tiny) ** 0.3  # subnormal products are a hundred times slower
-        if matrix is None:
-            matrix = xp.zeros((size, size), dtype=dtype, device=block.device)
 
         def rounded(values: Array) -> Array:
             return xp.astype(values * (values > least), dtype).T
 
-        within, between = (
-            rounded(xp.sqrt(diagonal)),
-            None if coupling is None else rounded(coupling),
-        )
-        for k, own in reversed(members):
-            # A class's own block is summed apart, as p - p**2 would lose the digits of a sure row.
-            scaled, later = block[own] * within[k], slice(own.stop, size)
-            matrix[own, own] += scaled @ scaled.T
-            if between is not None:
+        within = rounded(xp.sqrt(diagonal))
+        # A class's own block is summed apart, as p - p**2 would lose the digits of a sure row.
+        scaled = (block[own] * within[k] for k, own in members)
+        own_blocks = [part @ part.T for part in scaled]
+        if coupling is None or len(members) == 1:
+            matrix = xp.zeros((size, size), dtype=dtype, device=block.device)
+        else:
+            between = rounded(coupling)
+            for k, own in members:
                 block[own] *= between[k]
-                matrix[own, later] -= block[own] @ block[later].T
-        return matrix
-
-    def of_range(ends: tuple[int, int]) -> Sums:
-        matrix = None
-        for rows in ranges[slice(*ends)]:
-            matrix = add_rows(rows, matrix)
-        assert matrix is not None
+            matrix = block @ block.T
+            matrix *= -1
+        for (_, own), own_block in zip(members, own_blocks, strict=True):
+            matrix[own, own] = own_block
         return (matrix,)
 
-    ranges = row_ranges(n_rows, min(4 * size, budget.block // _FEWEST_ROWS + 1), budget)
-    (matrix,) = total(of_range, spans(len(ranges), threads), threads)
-    for _, own in members:
-        matrix[own.stop :, own] = matrix[own, own.stop :].T
-    return matrix
+    width = min(4 * size, budget.block // _FEWEST_ROWS + 1)
+    return total(of_rows, row_ranges(n_rows, width, budget), threads)[0]
