@@ -25,7 +25,7 @@ from polytomy.resources import memory_limit
 SMALL_NEWTON, SMALL_BATCH = 300_000, 500_000
 TOY = 10_000  # and up to which that holds even for a few hundred fits
 _LARGEST_FUSED_HESSIAN, _MOST_FUSED_VALUES = 1000, 20_000_000  # it keeps a second copy of them
-_FINEST_SINGLE_TOL = 1e-8  # a lower one asks for digits, which Newton's method gives cheaply
+FINEST_SINGLE_TOL = 1e-8  # a lower one asks for digits, so no solver is left to work in float32
 LEAST_DUAL_COEFFICIENTS = 20_000
 # C times the mean squared norm. Below the dense range most classes stay in play for every row.
 _SPARSE_REACH, _DENSE_REACH = (0, 30_000), (20, 300)
@@ -121,7 +121,7 @@ def _suits_dual_descent(data: TrainingSet, settings: Settings) -> bool:
     """Its visits grow with C times a row's squared norm, and Newton's method's with the Hessian."""
     X, K, sparse = data.X, data.n_classes, is_sparse(data.X)
     large = K > 2 and X.shape[1] * K > LEAST_DUAL_COEFFICIENTS and not is_tensor(X)
-    if not (large and stored_values(X) * K > SMALL_NEWTON and settings.tol >= _FINEST_SINGLE_TOL):
+    if not (large and stored_values(X) * K > SMALL_NEWTON and settings.tol >= FINEST_SINGLE_TOL):
         return False
     some = slice(None, None, X.shape[0] // 1000 + 1)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -138,7 +138,7 @@ def _is_fused(data: TrainingSet, settings: Settings) -> bool:
     return (
         isinstance(data.X, np.ndarray)
         and settings.penalised
-        and settings.tol >= _FINEST_SINGLE_TOL
+        and settings.tol >= FINEST_SINGLE_TOL
         and (K - 1) * (p + 1) <= _LARGEST_FUSED_HESSIAN
         and n * p * K > TOY
         and n * p <= _MOST_FUSED_VALUES
@@ -200,7 +200,7 @@ def fits_exact_pairs(data: TrainingSet, settings: Settings) -> bool:
 def exact_pairs_are_compiled(rows: Ints, settings: Settings, repeats: float) -> bool:
     """Whether pairs of so many ``rows`` go to coordinate descent first."""
     seconds = float((_LEAST_SECONDS + 4e-8 * rows**2.0).sum())
-    return settings.tol >= _FINEST_SINGLE_TOL and use_kernels("rbf", seconds, repeats)
+    return settings.tol >= FINEST_SINGLE_TOL and use_kernels("rbf", seconds, repeats)
 
 
 def landmark_pair_solver(features: TrainingSet, settings: Settings) -> Solver | None:

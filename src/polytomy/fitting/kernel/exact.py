@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -78,7 +77,8 @@ class ClassBlocks:
             self._rows = self._rows.astype(np.float32)
             self._errors *= 4 * (1 + self._exponents)
         self._errors += 8 * np.finfo(np.float64).eps * self._exponents
-        self._own = cache(self._fill_own) if keep else self._fill_own
+        self._keep = keep
+        self._kept: dict[int, Floats] = {}
 
     def rows_of(self, first: int, second: int) -> Ints:
         return np.asarray(np.r_[self._of(first), self._of(second)])
@@ -108,9 +108,13 @@ class ClassBlocks:
     def _of(self, k: int) -> slice:
         return slice(self._starts[k], self._starts[k + 1])
 
-    def _fill_own(self, k: int) -> Floats:
-        size = self._starts[k + 1] - self._starts[k]
-        return self._fill(k, k, np.empty((size, size), np.float32), _EMPTY)
+    def _own(self, k: int) -> Floats:
+        if (block := self._kept.get(k)) is None:
+            size = self._starts[k + 1] - self._starts[k]
+            block = self._fill(k, k, np.empty((size, size), np.float32), _EMPTY)
+            if self._keep:
+                self._kept[k] = block
+        return block
 
     def _fill(self, first: int, second: int, out: Floats, mirror: Floats) -> Floats:
         from polytomy.kernels.pairs.rbf import fill_values

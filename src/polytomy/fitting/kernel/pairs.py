@@ -53,8 +53,8 @@ def fit_exact_pairs(data: TrainingSet, settings: Settings) -> Fit:
         else:
             binary = TrainingSet(kernel.rows[rows], is_second.astype(np.intp), weights[rows], 2)
             chosen, coef, convergence = _on_landmarks(binary, kernel.gamma, own)
-            rows = rows[chosen]
-        dual[np.where(rows < pairs.starts[second], second - 1, first), rows] = coef[:-1]
+            rows, is_second = rows[chosen], is_second[chosen]
+        dual[np.where(is_second, first, second - 1), rows] = coef[:-1]
         intercept[index], used[rows] = coef[-1], True
         verdicts.append(convergence)
         return 1

@@ -84,9 +84,8 @@ class _Trial:
         self._second, self._weights = data.codes[train] == second, data.weights[train]
         self.codes, self.weights = (data.codes[test] == second).astype(np.intp), data.weights[test]
         self._coef: Floats | None = None
-        self._unit = (
-            float(np.median(squared_norms(rows))) or float(squared_norms(rows).max()) or 1.0
-        )
+        norms = squared_norms(rows)
+        self._unit = float(np.median(norms) or norms.max() or 1.0)
 
     def run(self, settings: Settings, compiled: bool) -> tuple[Floats, bool]:
         """The held-out rows' log-probabilities, and whether the fit converged."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from polytomy.arrays import Array, Floats, Sparse, with_values
 from polytomy.design.scale import typical_row
+from polytomy.fitting.choose_solver import FINEST_SINGLE_TOL
 from polytomy.fitting.pairs.batches import Pairs
 from polytomy.kernels.layout import aligned, read_only, whole_vectors, zeros
 from polytomy.kernels.pairs import line, rows
@@ -14,12 +15,11 @@ from polytomy.kernels.simd import WIDEST_BITS
 from polytomy.threads import spans, thread_map
 
 _ROUNDING = 2.0  # machine epsilons
-_SINGLE_TOL = 1e-8  # float32 is not tried for a tighter tolerance
 
 
 def precisions(pairs: Pairs) -> list[type]:
     """The dtypes to try in turn. A kernel gives up on a pair whose gap its rounding would hide."""
-    return [np.float32, np.float64] if pairs.settings.tol >= _SINGLE_TOL else [np.float64]
+    return [np.float32, np.float64] if pairs.settings.tol >= FINEST_SINGLE_TOL else [np.float64]
 
 
 def weights_and_options(pairs: Pairs, dtype: type) -> tuple[Floats, line.Options]:
