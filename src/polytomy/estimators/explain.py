@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from polytomy.arrays import Features, dense, is_sparse, to_numpy
 from polytomy.errors import InputError
-from polytomy.estimators.classifiers.base import Predictor
+from polytomy.estimators.classifiers.predictor import Predictor
 from polytomy.estimators.external.adapter import AdaptedModel, as_fitted, is_adapted
 from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.inputs import validation

@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 
 from polytomy.arrays import Bools, Floats, Ints, Labels
 from polytomy.errors import InputError
-from polytomy.estimators.classifiers.base import Predictor
+from polytomy.estimators.classifiers.predictor import Predictor
 from polytomy.estimators.external.fit_keywords import group_keywords, weight_keywords
 from polytomy.estimators.inputs.arguments import has_probabilities
 from polytomy.models.base import Fitted, Model

@@ -9,7 +9,7 @@ from sklearn.utils import get_tags
 
 from polytomy.arrays import Features, is_tensor
 from polytomy.errors import InputError
-from polytomy.estimators.classifiers.base import Predictor
+from polytomy.estimators.classifiers.predictor import Predictor
 from polytomy.estimators.classifiers.softmax import SoftmaxClassifier
 from polytomy.estimators.external.adapter import AdaptedModel, is_adapted, last_step
 from polytomy.estimators.external.rows import Rows

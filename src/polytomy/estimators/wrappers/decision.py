@@ -14,7 +14,7 @@ from polytomy.arrays import Array, Features, Floats, Labels
 from polytomy.errors import InputError
 from polytomy.estimators.blocks.lazy import block_by_block
 from polytomy.estimators.blocks.sources import comes_in_blocks
-from polytomy.estimators.classifiers.base import Predictor
+from polytomy.estimators.classifiers.predictor import Predictor
 from polytomy.estimators.external.adapter import as_fitted, fit_with, last_step
 from polytomy.estimators.inputs import validation
 from polytomy.estimators.inputs.arguments import (

@@ -14,8 +14,9 @@ from polytomy.arrays import Floats, Ints, Labels, is_tensor, to_numpy
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators.blocks.held_out import hold_out
 from polytomy.estimators.blocks.sources import comes_in_blocks, labelled_blocks, refuse_blocks
-from polytomy.estimators.classifiers.base import Classifier, Predictor
+from polytomy.estimators.classifiers.base import Classifier
 from polytomy.estimators.classifiers.ordinal import with_declared_order
+from polytomy.estimators.classifiers.predictor import Predictor
 from polytomy.estimators.external.adapter import as_fitted, fit_with, for_fold, last_step
 from polytomy.estimators.external.rows import Rows
 from polytomy.estimators.inputs import validation
