@@ -1,33 +1,30 @@
 """Between scikit-learn estimators and the model file."""
 
-import inspect
 import os
-import warnings
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn import model_selection
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
-from polytomy.errors import InputError, PolytomyWarning
+from polytomy.errors import InputError
 from polytomy.estimators import pipeline
-from polytomy.estimators.classifiers.one_vs_one import OvOClassifier
-from polytomy.estimators.classifiers.one_vs_rest import OvRClassifier
-from polytomy.estimators.classifiers.ordinal import OrdinalClassifier
-from polytomy.estimators.classifiers.softmax import SoftmaxClassifier
+from polytomy.estimators.recipes import (
+    CLASSIFIERS,
+    ENCODERS,
+    WRAPPERS,
+    built_from,
+    recipe_of,
+    unfrozen,
+)
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
-from polytomy.estimators.wrappers.calibrated import CalibratedClassifier
-from polytomy.estimators.wrappers.conformal import ConformalClassifier
-from polytomy.estimators.wrappers.decision import DecisionClassifier, with_encoder_in_front
+from polytomy.estimators.wrappers.decision import with_encoder_in_front
 from polytomy.inference.output.table import ResultTable
 from polytomy.io.atomic import PathLike
 from polytomy.models.reference import Reference
 from polytomy.models.saved_fit import SavedFit
-from polytomy.preprocessing.cost_table import labelled_costs
 from polytomy.preprocessing.plain import plain_encoding
 from polytomy.storage.codec import UnstorableError, encode
 from polytomy.storage.model_file import read_any, write_model
@@ -37,11 +34,6 @@ if TYPE_CHECKING:
     from polytomy.preprocessing.encoding import Encoding
     from polytomy.preprocessing.learning import Overrides
 
-# A file can have these built, and nothing else.
-_WRAPPERS = (CalibratedClassifier, ConformalClassifier, DecisionClassifier)
-_CLASSIFIERS = (SoftmaxClassifier, OvRClassifier, OvOClassifier, OrdinalClassifier, *_WRAPPERS)
-_ENCODERS = (TableEncoder, StandardScaler)
-_OURS: dict[str, Any] = {kind.__name__: kind for kind in (*_CLASSIFIERS, *_ENCODERS)}
 _SCALER_STATE = (
     "mean_",
     "var_",
@@ -49,20 +41,6 @@ _SCALER_STATE = (
     "n_samples_seen_",
     "n_features_in_",
     "feature_names_in_",
-)
-_SPLITTERS = (
-    "GroupKFold",
-    "GroupShuffleSplit",
-    "KFold",
-    "LeaveOneGroupOut",
-    "LeaveOneOut",
-    "LeavePGroupsOut",
-    "PredefinedSplit",
-    "ShuffleSplit",
-    "StratifiedGroupKFold",
-    "StratifiedKFold",
-    "StratifiedShuffleSplit",
-    "TimeSeriesSplit",
 )
 _OTHERWISE = "Other libraries' estimators need their own tools, such as joblib, skops or skl2onnx"
 
@@ -105,8 +83,8 @@ def save(model: Any, path: PathLike) -> None:
     except UnstorableError as error:
         raise InputError(f"{error} Fit on strings or numbers that stand for the labels.") from None
     encoder, classifier, _ = _steps(model, "saved")
-    encoder = None if encoder is None else _recipe(encoder)
-    write_model(replace(saved, classifier=_recipe(classifier), encoder=encoder), path)
+    encoder = None if encoder is None else recipe_of(encoder)
+    write_model(replace(saved, classifier=recipe_of(classifier), encoder=encoder), path)
 
 
 def load(path: PathLike) -> Any:
@@ -143,18 +121,18 @@ def load(path: PathLike) -> Any:
         from polytomy.inference.paper.saving import LoadedFit
 
         return LoadedFit(saved)
-    classifier = _build(saved.classifier)
+    classifier = built_from(saved.classifier)
     classifier._fitted = saved.fitted
     if not saved.steps:
         return classifier
     steps = [classifier]
     if saved.encoder is not None and saved.scaler is not None:
-        steps.insert(0, _build(saved.encoder))
+        steps.insert(0, built_from(saved.encoder))
         vars(steps[0]).update({k: v for k, v in saved.scaler.items() if k in _SCALER_STATE})
         classifier._fitted = replace(saved.fitted, feature_names=None)
     elif saved.encoder is not None and saved.encoding is not None:
         encoder = fitted_encoder(saved.encoding)
-        steps.insert(0, encoder.set_params(**_build(saved.encoder).get_params()))
+        steps.insert(0, encoder.set_params(**built_from(saved.encoder).get_params()))
     return pipeline.Pipeline(list(zip(saved.steps, steps, strict=True)))
 
 
@@ -164,7 +142,7 @@ def learned_parts(model: Any, action: str, *, external: bool = False) -> SavedMo
     Other libraries' estimators are refused, unless ``external`` and inside one of ours.
     """
     encoder, classifier, names = _steps(model, action)
-    if not (external and type(classifier) in _CLASSIFIERS):
+    if not (external and type(classifier) in CLASSIFIERS):
         _refuse_external(classifier, action)
     check_is_fitted(classifier)
     recipe = Recipe(type(classifier).__name__, {})
@@ -206,7 +184,7 @@ def saved_from_table(
     encoder = Recipe(TableEncoder.__name__, params)
     steps = ("encoder", "classifier")
     fitted = classifier._fitted.summarised(columns=False)
-    return SavedModel(_recipe(classifier), fitted, encoder, encoding, steps, target)
+    return SavedModel(recipe_of(classifier), fitted, encoder, encoding, steps, target)
 
 
 def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
@@ -216,7 +194,7 @@ def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
         return None, model, ()
     steps = {name: step for name, step in model.steps if step not in (None, "passthrough")}
     *before, classifier = list(steps.values()) or [None]
-    if len(before) > 1 or (before and type(before[0]) not in _ENCODERS):
+    if len(before) > 1 or (before and type(before[0]) not in ENCODERS):
         found = ", ".join(type(step).__name__ for step in steps.values())
         raise InputError(
             f"A Pipeline of {found} cannot be {action}: only a TableEncoder or a StandardScaler "
@@ -226,7 +204,7 @@ def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
 
 
 def _refuse_external(model: Any, action: str) -> None:
-    if type(model) not in _CLASSIFIERS:
+    if type(model) not in CLASSIFIERS:
         remedy = "Pass its best_estimator_" if hasattr(model, "best_estimator_") else _OTHERWISE
         if isinstance(model, ResultTable):
             remedy = "A fit of mlogit or ologit goes into a model file, by save"
@@ -234,14 +212,14 @@ def _refuse_external(model: Any, action: str) -> None:
             f"{type(model).__name__} cannot be {action}: only polytomy's own classifiers are "
             f"plain data. {remedy}."
         )
-    inner = _unfrozen(getattr(model, "estimator", None))
+    inner = unfrozen(getattr(model, "estimator", None))
     if inner is None:
         return
-    if type(model) in _WRAPPERS and type(inner) in _CLASSIFIERS:
+    if type(model) in WRAPPERS and type(inner) in CLASSIFIERS:
         _refuse_external(inner, action)
         return
     remedy = f"Fit the built-in logistic regression (estimator=None). {_OTHERWISE}"
-    if type(model) in _WRAPPERS and isinstance(inner, Pipeline):
+    if type(model) in WRAPPERS and isinstance(inner, Pipeline):
         remedy = (
             f"Put the encoder first: make_pipeline(TableEncoder(), {type(model).__name__}(...))"
         )
@@ -249,59 +227,3 @@ def _refuse_external(model: Any, action: str) -> None:
         f"This {type(model).__name__} wraps a {type(inner).__name__}, so it cannot be {action}: "
         f"only polytomy's own models are plain data. {remedy}."
     )
-
-
-def _unfrozen(estimator: Any) -> Any:
-    return estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
-
-
-def _recipe(estimator: Any) -> Recipe:
-    params = {}
-    for name, value in estimator.get_params(deep=False).items():
-        try:
-            params[name] = _storable(value)
-        except UnstorableError:
-            warnings.warn(
-                f"The argument {name}, a {type(value).__name__}, has no data-only form and is not "
-                "saved. Predictions do not depend on it; set it again before refitting the loaded "
-                "model.",
-                PolytomyWarning,
-                stacklevel=3,
-            )
-    # Freezing is not saved, and without this a refit would silently train a new model inside.
-    if isinstance(getattr(estimator, "estimator", None), FrozenEstimator) and hasattr(
-        estimator, "cv"
-    ):
-        params["cv"] = "prefit"
-    return Recipe(type(estimator).__name__, params)
-
-
-def _storable(value: Any) -> Any:
-    name = type(value).__name__
-    if type(_unfrozen(value)) in _CLASSIFIERS:
-        return _recipe(_unfrozen(value))
-    if name in _SPLITTERS and type(value) is getattr(model_selection, name):
-        arguments = inspect.signature(type(value)).parameters
-        value = Recipe(name, {argument: getattr(value, argument) for argument in arguments})
-    elif isinstance(value, dict):
-        value = dict(value)
-    elif hasattr(value, "columns"):  # the only argument that is a frame
-        value = labelled_costs(value)
-    encode(value, {}, "params")
-    return value
-
-
-def _build(recipe: Recipe) -> Any:
-    if recipe.name not in (*_OURS, *_SPLITTERS):
-        raise InputError(f"The model file asks for {recipe.name!r}. Upgrade polytomy to read it.")
-    constructor = _OURS.get(recipe.name) or getattr(model_selection, recipe.name)
-    known = inspect.signature(constructor).parameters
-    if unknown := ", ".join(name for name in recipe.params if name not in known):
-        warnings.warn(
-            f"This version's {recipe.name} does not take {unknown}, which the model file sets. "
-            "Predictions do not depend on it.",
-            PolytomyWarning,
-            stacklevel=3,
-        )
-    params = {name: value for name, value in recipe.params.items() if name in known}
-    return constructor(**{k: _build(v) if isinstance(v, Recipe) else v for k, v in params.items()})
