@@ -89,6 +89,13 @@ def test_the_error_names_the_remedy(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.parametrize("line", ["compare --predictions", "compare -o", "fit -o"])
+def test_the_file_of_labels_is_never_replaced(polytomy, tmp_path, line):
+    np.save(data := tmp_path / "X.npy", np.arange(40.0).reshape(20, 2))
+    (labels := tmp_path / "y.txt").write_text("a\nb\n" * 10)
+    assert "also an input" in polytomy(*line.split(), labels, data, "--labels", labels).error
+
+
 def test_a_question_as_a_column_name(polytomy, iris, tmp_path):
     question = "Thinking of the flower that you saw last, " * 6 + "how long was its petal?"
     rows = pl.read_csv(iris).rename({"petal_length": question})

@@ -111,6 +111,7 @@ def test_a_table_of_counts_in_a_european_file(polytomy, tmp_path):
     ("options", "complaint"),
     [
         ("-o data.csv", "also an input"),
+        ("-o fit.json --save ./fit.json", "same file"),
         ("-o fit.docx", "must end in"),
         ("--plot fit.gif", "must end in"),
         ("--base group", "COLUMN=LEVEL"),

@@ -195,6 +195,8 @@ def test_a_late_fault_names_its_line_and_leaves_the_output(polytomy, tmp_path, s
         ("--keep specie", "Did you mean 'species'"),
         ("--top 0", "--top"),
         ("-o out.xlsx", "Cannot write .xlsx"),
+        ("-o out.arrow", "Cannot write .arrow"),
+        ("-o out.dta", "Cannot write .dta"),
     ],
 )
 def test_a_mistake_is_one_line(polytomy, iris_model, iris, options, message):

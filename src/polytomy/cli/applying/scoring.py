@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 import numpy as np
 
 from polytomy.arrays import Array, Bools, Features, Floats, Ints, is_sparse, to_numpy
-from polytomy.cli.options.common import TABLE_SUFFIXES, Reading, check_device, on_device
+from polytomy.cli.options.common import Reading, check_device, on_device
 from polytomy.cli.options.decisions import check_confidence, costs_in
 from polytomy.cli.output.console import print_notices, working
+from polytomy.cli.output.paths import TABLE_SUFFIXES
 from polytomy.errors import InputError, option
 from polytomy.io import sparse_rows
 from polytomy.io.folders import read_folder

@@ -13,9 +13,6 @@ from polytomy.cli.options.common import (
     Reading,
     Report,
     Target,
-    check_model_output,
-    check_output,
-    check_report,
     option,
     possible_names,
     report_title,
@@ -35,6 +32,7 @@ from polytomy.cli.options.method import (
 )
 from polytomy.cli.options.order import class_order
 from polytomy.cli.output.console import notice, print_notices, print_result, working
+from polytomy.cli.output.paths import check_model_name, check_outputs
 from polytomy.cli.training.table import Training, note_cases, read_training, saved_model
 from polytomy.errors import InputError
 
@@ -118,7 +116,12 @@ def compare(
     """Try softmax, one-vs-rest and one-vs-one on a table, and say which to use."""
     from polytomy.cli.output import writers
 
-    _check_files(data, test, report, output, predictions)
+    inputs = (data, test, reading.labels)
+    check_outputs(inputs, output=output, report=report, predictions=predictions)
+    if output is not None:
+        check_model_name(output)
+    if test is not None and Path(test).resolve() == Path(data).resolve():
+        raise InputError("--test is DATA itself, which flatters any model. Leave --test out.")
     form = writers.output_format(predictions, None)
     if test is not None and candidates.cv is not None:
         raise InputError("--test takes the place of the folds. Give either it or --cv.")
@@ -163,20 +166,6 @@ def compare(
         notice(f"The report is in {report}.")
     if output is not None:
         notice(f"Saved {result.recommended}, fitted on all rows, to {output}.")
-
-
-def _check_files(
-    data: str, test: str | None, report: Path | None, output: Path | None, predictions: Path | None
-) -> None:
-    check_report(report, output, data, test)
-    if output is not None:
-        check_model_output(output, data, test)
-    if predictions is not None:
-        check_output(predictions, data, test)
-        if predictions.resolve() in [path.resolve() for path in (report, output) if path]:
-            raise InputError("--predictions names the file of another output. Give it its own.")
-    if test is not None and Path(test).resolve() == Path(data).resolve():
-        raise InputError("--test is DATA itself, which flatters any model. Leave --test out.")
 
 
 def _read_test(

@@ -13,11 +13,11 @@ from polytomy.cli.options.common import (
     ModelFile,
     Reading,
     Report,
-    check_report,
     report_title,
 )
 from polytomy.cli.options.decisions import Costs, MinConfidence
 from polytomy.cli.output.console import print_notices, print_result
+from polytomy.cli.output.paths import check_outputs
 
 
 def evaluate(
@@ -44,7 +44,7 @@ def evaluate(
     from polytomy.cli.applying.scoring import open_scorer
     from polytomy.cli.options.holdout import Holdout, SplitWatch
 
-    check_report(report, None, model, data, reading.labels, costs)
+    check_outputs((model, data, reading.labels, costs), report=report)
     scorer = open_scorer(model, cutoff, device)
     scorer.decide_by(costs, min_confidence)
     target = target or scorer.saved.target

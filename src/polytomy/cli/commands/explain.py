@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from polytomy.cli.options.common import Data, Json, ModelFile, Reading, check_plot
+from polytomy.cli.options.common import Data, Json, ModelFile, Reading
 from polytomy.cli.output.console import print_json
+from polytomy.cli.output.paths import check_outputs
 from polytomy.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def explain(
     from polytomy.cli.applying.scoring import Scorer
     from polytomy.io.atomic import atomic_write
 
-    check_plot(plot, model, data, reading.labels)
+    check_outputs((model, data, reading.labels), plot=plot)
     scorer = Scorer(model, None, None)
     with scorer.reading(data, reading, [], show=True) as tables:
         found = _importance(scorer, tables) if row is None else _reasons(scorer, tables, row)

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from polytomy.cli.options.common import ModelFile, check_output, check_suffix
+from polytomy.cli.options.common import ModelFile
+from polytomy.cli.output.paths import check_outputs, check_suffix
 from polytomy.errors import InputError, import_extra
 from polytomy.io.atomic import atomic_write
 from polytomy.report.text import format_table
@@ -28,7 +29,7 @@ def export(
 
     if output.suffix.lower() in (".pt", ".pth"):
         raise InputError("export writes ONNX. For a PyTorch module, use polytomy.to_torch.")
-    check_output(output, model)
+    check_outputs([model], output=output)
     check_suffix(output, "export writes ONNX", ".onnx")
     exported = onnx_model(read_model(model), float32=dtype == "float32")
     with atomic_write(output) as file:

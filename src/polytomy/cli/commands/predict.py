@@ -6,16 +6,9 @@ from typing import Annotated, Literal
 
 import typer
 
-from polytomy.cli.options.common import (
-    Cutoff,
-    Data,
-    Device,
-    ModelFile,
-    Reading,
-    check_output,
-    possible_names,
-)
+from polytomy.cli.options.common import Cutoff, Data, Device, ModelFile, Reading, possible_names
 from polytomy.cli.options.decisions import Costs, MinConfidence
+from polytomy.cli.output.paths import check_outputs
 
 
 def predict(
@@ -58,8 +51,7 @@ def predict(
     from polytomy.cli.output import writers
 
     output = None if str(output) == "-" else output
-    if output is not None:
-        check_output(output, model, data, reading.labels, costs)
+    check_outputs((model, data, reading.labels, costs), output=output)
     form = writers.output_format(output, output_format)
     scorer = open_scorer(model, cutoff, device)
     scorer.decide_by(costs, min_confidence)

@@ -1,8 +1,6 @@
 """The arguments and options that several commands share."""
 
 import csv
-import os
-import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -10,16 +8,9 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from polytomy.cli.output.paths import check_model_name, check_outputs
 from polytomy.errors import InputError
-from polytomy.io.atomic import check_writable
 from polytomy.io.options import FORMATS, Format, ReadOptions
-
-TABLE_SUFFIXES = (
-    *(".csv", ".tsv", ".jsonl", ".gz", ".parquet", ".arrow", ".feather", ".npz", ".npy"),
-    *(".xlsx", ".xls", ".ods", ".arff", ".dta", ".sav"),
-)
-_PICTURES = (".png", ".svg", ".pdf")
-_NEVER_TABLES = (".model", ".html", ".htm")
 
 Data = Annotated[
     str,
@@ -160,6 +151,13 @@ def listed(text: str) -> list[str]:
     return next(csv.reader([text], skipinitialspace=True), [])
 
 
+def assignments(given: Sequence[str] | None, usage: str) -> dict[str, str]:
+    """The entries of a repeated ``NAME=VALUE`` option. ``usage`` shows that form in an error."""
+    if faulty := [entry for entry in given or () if "=" not in entry]:
+        raise InputError(f"Write {usage}, not {faulty[0]!r}.")
+    return dict(entry.split("=", 1) for entry in given or ())
+
+
 def column_names(given: Sequence[str] | None, columns: Sequence[str]) -> tuple[str, ...]:
     """The file's spelling of each name in ``given``. A comma splits only what is not a name."""
     from polytomy.io.names import find_columns, fold
@@ -187,64 +185,15 @@ def check_device(device: str | None) -> None:
     on_device(np.zeros((1, 1)), device)
 
 
-def check_output(output: Path, *inputs: str | Path | None) -> None:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    if str(output) == "-":
-        raise InputError("This cannot go to standard output. Name a file.")
-    check_writable(output)
-    if output.is_file() and any(_is_part_of(output, str(source)) for source in inputs if source):
-        raise InputError(f"{output} is also an input. Choose another name for the output.")
-
-
-def _is_part_of(file: Path, source: str) -> bool:
-    """Whether ``file`` is this input, by any name, or is a table in this folder."""
-    from polytomy.io.folders import holds, is_folder
-
-    if is_folder(source):
-        return file.suffix.lower() not in _NEVER_TABLES and holds(source, file)
-    try:
-        found = os.stat(sys.stdin.fileno() if source == "-" else os.path.expanduser(source))
-    except (OSError, ValueError):
-        return False
-    return os.path.samestat(found, file.stat())
-
-
-def check_suffix(output: Path, content: str, *suffixes: str) -> None:
-    """Refuse a name that promises another format: it may be that of a table or a model."""
-    if output.suffix.lower() not in ("", *suffixes):
-        raise InputError(f"{content}. Use a name such as {output.stem}{suffixes[0]}.")
-
-
-def check_report(report: Path | None, output: Path | None, *inputs: str | Path | None) -> None:
-    """As `check_output`, for the page of ``--report`` beside the model of ``--output``."""
-    if report is None:
-        return
-    check_output(report, *inputs)
-    check_suffix(report, "--report writes HTML", ".html", ".htm")
-    if output is not None and report.resolve() == output.resolve():
-        raise InputError("--report and --output name the same file. Give each its own.")
-
-
-def check_plot(plot: Path | None, *inputs: str | Path | None) -> None:
-    """As `check_output`, for the picture of ``--plot``."""
-    if plot is None:
-        return
-    check_output(plot, *inputs)
-    if plot.suffix.lower() not in _PICTURES:
-        raise InputError(f"The name for --plot must end in one of {', '.join(_PICTURES)}.")
-
-
 def report_title(target: str | None, data: str) -> str:
     name = "standard input" if data == "-" else Path(data).name
     return f"Predicting {target or 'the class'} in {name}"
 
 
 def check_model_output(output: Path, *inputs: str | Path | None) -> None:
-    """As `check_output`, and refuse a name that promises something other than a model file."""
-    check_output(output, *inputs)
-    if (suffix := output.suffix.lower()) in (".onnx", *TABLE_SUFFIXES):
-        command = "export" if suffix == ".onnx" else "predict"
-        raise InputError(
-            f"-o names the model file, which is no {suffix} file. Use a name such as "
-            f"{output.stem}.model, and then `polytomy {command}`."
-        )
+    check_outputs(inputs, output=output)
+    check_model_name(output)
+
+
+def check_report(report: Path | None, output: Path, *inputs: str | Path | None) -> None:
+    check_outputs(inputs, output=output, report=report)

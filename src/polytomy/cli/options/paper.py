@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, TypeAlias, TypeVar
 
-from polytomy.cli.options.common import column_names, option
+from polytomy.cli.options.common import assignments, column_names, option
 from polytomy.errors import InputError
 
 if TYPE_CHECKING:
@@ -65,7 +65,8 @@ class Paper:
         def combined(results: "list[ResultTable]") -> "ResultTable":
             return results[0] if self.imputation is None else pool(results)
 
-        labels, parts, found = self._labels(), self._imputations(data), []
+        labels = assignments(self.label, "--label COLUMN=TEXT")
+        parts, found = self._imputations(data), []
         for part in parts:
             result = fit(formula, part)
             tables: Tables = {"coefficients": result, **analyse(result, part)}
@@ -84,11 +85,6 @@ class Paper:
             models = [first, *others] if others else first
             tables = {"table": regression_table(models, digits=digits, labels=labels)} | tables
         return tables
-
-    def _labels(self) -> dict[str, str]:
-        if faulty := [entry for entry in self.label or () if "=" not in entry]:
-            raise InputError(f"Write --label COLUMN=TEXT, not {faulty[0]!r}.")
-        return dict(entry.split("=", 1) for entry in self.label or ())
 
     def _imputations(self, data: "Table") -> "list[Table]":
         if self.imputation is None:

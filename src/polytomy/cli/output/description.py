@@ -1,6 +1,5 @@
 """What a saved model is, as plain figures and as text. `fit` and `inspect` both print it."""
 
-from collections import Counter
 from typing import Any
 
 from polytomy.cli.options.method import STRATEGIES
@@ -37,7 +36,9 @@ def describe(saved: SavedModel) -> dict[str, Any]:
         "settings": _settings(saved.classifier),
         "convergence": None if convergence is None else vars(convergence),
         "path": None if fitted.path is None else _path(fitted.path),
-        "columns": [] if saved.encoding is None else [_column(c) for c in saved.encoding.summary()],
+        "columns": []
+        if saved.encoding is None
+        else [c._asdict() for c in saved.encoding.summary()],
     }
 
 
@@ -86,10 +87,6 @@ def _settings(recipe: Recipe) -> dict[str, Any]:
 
 def _path(path: CPath) -> dict[str, Any]:
     return {"metric": path.metric, "Cs": path.Cs, "scores": path.scores.mean(axis=0)}
-
-
-def _column(summary: Any) -> dict[str, Any]:
-    return {name: getattr(summary, name) for name in ("column", "kind", "features", "note")}
 
 
 def overview(figures: dict[str, Any]) -> list[tuple[str, str]]:
@@ -150,13 +147,12 @@ def _choice(figures: dict[str, Any]) -> str:
 
 
 def column_table(columns: list[dict[str, Any]]) -> str:
-    """What became of each column. A wide table's columns are grouped by their fate."""
+    """What became of each column. A wide table's columns are grouped by kind and note."""
     columns = [c | {"column": shortened(c["column"])} for c in columns]
     if len(columns) <= _SHORT_TABLE:
         rows = [(c["column"], c["kind"], f"{c['features']:,}", c["note"]) for c in columns]
         return format_table(("Column", "Kind", "Features", "Note"), rows, "<<><")
-    fates = Counter((c["kind"], c["note"]) for c in columns)
-    if len(fates) > _SHORT_TABLE:  # too many notes to show
+    if len({(c["kind"], c["note"]) for c in columns}) > _SHORT_TABLE:  # too many notes to show
         columns = [c | {"note": ""} for c in columns]
     groups: dict[tuple[str, str], list[dict[str, Any]]] = {}
     for column in columns:

@@ -9,12 +9,14 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from polytomy.cli.output.console import notice
+from polytomy.cli.output.paths import TABLE_SUFFIXES
 from polytomy.errors import InputError
 from polytomy.io.atomic import atomic_write
 from polytomy.report.spreadsheet import FORMULA_PATTERN, NUMBER_PATTERN, spreadsheet_safe
 from polytomy.report.text import printable
 
 _FORMATS = {
+    ".csv": "csv",
     ".tsv": "tsv",
     ".parquet": "parquet",
     ".pq": "parquet",
@@ -22,7 +24,7 @@ _FORMATS = {
     ".ndjson": "jsonl",
 }
 # CSV under one of these names would mislead whatever opens it.
-_UNWRITTEN = {".xlsx", ".xls", ".ods", ".json", ".gz", ".zip", ".zst", ".npz", ".npy", ".feather"}
+_UNWRITTEN = {*TABLE_SUFFIXES, ".json", ".zip", ".zst"} - _FORMATS.keys()
 
 
 def output_format(output: Path | None, asked: str | None) -> str:

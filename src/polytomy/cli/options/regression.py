@@ -1,10 +1,6 @@
-"""What ``polytomy mlogit`` and ``polytomy ologit`` share: options, tables and files."""
+"""The options that ``polytomy mlogit`` and ``polytomy ologit`` share."""
 
-import io
-import json
-import sys
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -13,26 +9,20 @@ import typer
 
 from polytomy.cli.options.common import (
     MODEL,
-    Reading,
-    check_output,
-    check_plot,
+    assignments,
     column_names,
     listed,
     option,
 )
 from polytomy.cli.options.paper import Tables
-from polytomy.cli.output.console import print_json, print_notices, waiting
 from polytomy.errors import InputError
-from polytomy.io.atomic import atomic_write
-from polytomy.report.text import printable
 
 if TYPE_CHECKING:
     from polytomy.inference.results.base import FitResult
     from polytomy.io.table import Table
 
 _SURVEY, TABLES, _FILES = "Survey design", "More tables", "Files"
-_EXPORTS = (".csv", ".json", ".md", ".tex", ".html", ".xlsx")
-_NOT_DRAWN = ("test", "table", "lr_test", "goodness_of_fit", "diagnostics")
+EXPORTS = (".csv", ".json", ".md", ".tex", ".html", ".xlsx")
 
 Formula = Annotated[str, typer.Argument(metavar="FORMULA", help='Such as "y ~ a + C(b)".')]
 
@@ -78,15 +68,9 @@ class Model:
     n_jobs: Annotated[int | None, option(MODEL, "Threads; else all cores.", metavar="N")] = None
 
     def arguments(self) -> dict[str, Any]:
-        base: dict[str, str] = {}
-        for entry in self.base or ():
-            name, equals, level = entry.partition("=")
-            if not equals:
-                raise InputError(f"Write --base COLUMN=LEVEL, not {entry!r}.")
-            base[name] = level
         if self.n_jobs == 0:
             raise InputError("--n-jobs must not be 0.")
-        return vars(self) | {"base": base}
+        return vars(self) | {"base": assignments(self.base, "--base COLUMN=LEVEL")}
 
 
 @dataclass(frozen=True)
@@ -160,7 +144,7 @@ class Questions:
 class Files:
     output: Annotated[
         Path | None,
-        option(_FILES, f"Also write {', '.join(_EXPORTS)}.", "-o", "--output", metavar="FILE"),
+        option(_FILES, f"Also write {', '.join(EXPORTS)}.", "-o", "--output", metavar="FILE"),
     ] = None
     plot: Annotated[
         Path | None,
@@ -169,82 +153,3 @@ class Files:
     save: Annotated[
         Path | None, option(_FILES, "Save the fit, without its rows, for predict.", metavar="FILE")
     ] = None
-
-
-def report(
-    analyse: "Callable[[Table], Tables]", data: str, reading: Reading, files: Files, as_json: bool
-) -> None:
-    """Read ``data``, and show and write the tables that ``analyse`` makes of it."""
-    from polytomy.io.folders import read_whole
-
-    output, plot = files.output, files.plot
-    if output is not None and output.suffix.lower() not in _EXPORTS:
-        raise InputError(f"The name of {output} must end in one of {', '.join(_EXPORTS)}.")
-    check_plot(plot, data, reading.labels)
-    for path in filter(None, (output, files.save)):
-        check_output(path, data, reading.labels)
-    shown: set[str] = set()
-    try:
-        with warnings.catch_warnings(record=True) as caught, waiting("Fitting"):
-            tables = analyse(read_whole(data, reading.options()))
-        # A terminal shows the result's notes under its table; a pipe would hide them.
-        if sys.stdout.isatty() and not as_json:
-            shown = set(map(printable, next(iter(tables.values())).notes))
-    finally:  # a warning often explains the error that follows it
-        print_notices((text for w in caught if (text := str(w.message)) not in shown), "warning")
-    if files.save is not None:
-        from polytomy.inference.paper.saving import saved_fit
-        from polytomy.storage.model_file import write_model
-
-        write_model(saved_fit(tables["coefficients"]), files.save)
-    if output is not None:
-        _write(output, _exported(tables, output.suffix.lower()))
-    if plot is not None:
-        _write(plot, _drawn(tables, plot.suffix.lower()))
-    if as_json:
-        print_json(_record(tables))
-    else:
-        print("\n\n".join(map(str, _shown(tables).values())))
-
-
-def _shown(tables: Tables) -> Tables:
-    """The table for a paper takes the place of the coefficients."""
-    return {k: v for k, v in tables.items() if k != "coefficients" or "table" not in tables}
-
-
-def _record(tables: Tables) -> dict[str, Any]:
-    """The result's own JSON, with each further table under its name."""
-    records = {name: json.loads(table.to_json()) for name, table in tables.items()}
-    return dict(records.pop("coefficients") | records)
-
-
-def _exported(tables: Tables, ending: str) -> bytes:
-    from polytomy.inference.output.table import page, workbook
-
-    if ending == ".json":
-        return (json.dumps(_record(tables), indent=2) + "\n").encode()
-    tables = _shown(tables)
-    if ending == ".xlsx":
-        return workbook(tables)
-    if ending == ".html":
-        return page(tables.values()).encode()
-    if ending == ".csv":
-        if len(tables) > 2:
-            raise InputError(
-                "A CSV file holds one table. Ask for one, or write .xlsx, .json, .md or .tex."
-            )
-        return list(tables.values())[-1].to_csv().encode()
-    texts = (t.to_markdown() if ending == ".md" else t.to_latex() for t in tables.values())
-    return "\n".join(texts).encode()
-
-
-def _drawn(tables: Tables, ending: str) -> bytes:
-    *_, table = (table for name, table in tables.items() if not name.startswith(_NOT_DRAWN))
-    picture = io.BytesIO()
-    table.plot().savefig(picture, format=ending[1:], dpi=150)
-    return picture.getvalue()
-
-
-def _write(path: Path, content: bytes) -> None:
-    with atomic_write(path) as file:
-        file.write(content)
