@@ -159,14 +159,6 @@ def test_a_class_without_weight_keeps_probability_zero(plain, method):
     assert log_loss(y[y != 1], model.predict_proba(X[y != 1])[:, ::2]) < 0.5
 
 
-@every_method
-def test_widening_changes_no_probability(plain, method):
-    model = pt.CalibratedClassifier(method=method).fit(*plain)._fitted.model
-    present = np.array([False, True, True, False, True])
-    wide = model.widened(present).proba(plain[0])
-    np.testing.assert_allclose(wide[:, present], model.proba(plain[0]))
-
-
 def test_groups_keep_copies_of_a_row_out_of_its_training_fold():
     rng = np.random.default_rng(0)
     groups = np.arange(400) // 4

@@ -89,9 +89,9 @@ def _models():
         "temperature": CalibratedModel(linear(4), Temperature(1.7)),
         "platt": CalibratedModel(pairs(4), sigmoids(4)),
         "platt-binary": CalibratedModel(linear(1), sigmoids(2)),
-        "platt-absent": CalibratedModel(linear(4), sigmoids(4)).widened(gap),
+        "platt-absent": CalibratedModel(linear(4).widened(gap), sigmoids(5)),
         "isotonic": CalibratedModel(linear(4, "ovr"), isotonic(4)),
-        "isotonic-absent": CalibratedModel(linear(4), isotonic(4)).widened(gap),
+        "isotonic-absent": CalibratedModel(linear(4).widened(gap), isotonic(5)),
         "conformal": ConformalModel(
             CalibratedModel(linear(4), Temperature(0.6)), np.log([0.1, 0.2, 0.3, 0.05]), 0.9
         ),
@@ -100,10 +100,10 @@ def _models():
         ),
         "aps": ConformalModel(linear(5, "ovr"), np.full(5, 0.2), 0.9, SetRule("aps")),
         "raps-absent": ConformalModel(
-            linear(4), np.array([-0.1, 1.0, 0.1, 0.0]), 0.9, SetRule("raps", 0.1)
-        ).widened(gap),
+            linear(4).widened(gap), np.array([-0.1, np.inf, 1, 0.1, 0]), 0.9, SetRule("raps", 0.1)
+        ),
         "costs": DecisionModel(pairs(4), DecisionRule(rng.integers(9, size=(4, 4)) / 2)),
-        "costs-absent": DecisionModel(linear(4), DecisionRule(draw(4, 4))).widened(gap),
+        "costs-absent": DecisionModel(linear(4).widened(gap), DecisionRule(draw(5, 5))),
         "abstaining-sets": DecisionModel(
             ConformalModel(linear(3), np.full(3, 0.1), 0.9, SetRule("raps", 0.01)),
             DecisionRule(1 - np.eye(3) + np.tri(3, k=-1), 0.7),

@@ -7,7 +7,7 @@ from polytomy.arrays import Array, Bools, Features, Floats, Labels
 from polytomy.models.reference import Reference, Sample
 
 
-class Model(Protocol):
+class AnyModel(Protocol):
     """Frozen numbers that turn validated rows into answers about classes 0 to K - 1."""
 
     @property
@@ -27,6 +27,10 @@ class Model(Protocol):
 
     def predict(self, X: Features) -> Array:
         """Each row's class, of shape (n,): always the argmax of ``proba`` and of ``scores``."""
+
+
+class Model(AnyModel, Protocol):
+    """What a strategy fits, before calibration, prediction sets or a decision rule wrap it."""
 
     def widened(self, present: Bools) -> "Model":
         """This model among ``len(present)`` classes; those not present get probability 0."""
@@ -74,7 +78,7 @@ class Fitted:
     """All that a classifier learned: the estimators keep one, and the model file stores it."""
 
     classes: Labels
-    model: Any  # a Model
+    model: Any  # an AnyModel
     feature_names: tuple[str, ...] | None = None
     convergence: Convergence | None = None
     C: float | None = None

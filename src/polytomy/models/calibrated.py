@@ -1,14 +1,13 @@
 """A model whose probabilities are mapped to better ones, and the three maps."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, Literal, TypeAlias, cast
+from typing import Literal, TypeAlias, cast
 
 import numpy as np
 
 from polytomy.arrays import (
     Array,
-    Bools,
     Features,
     Floats,
     Ints,
@@ -18,7 +17,8 @@ from polytomy.arrays import (
     namespace,
     softmax,
 )
-from polytomy.models.base import Model
+from polytomy.models.base import AnyModel
+from polytomy.models.layers import Layer
 
 Source: TypeAlias = Literal["log_proba", "scores"]
 
@@ -91,10 +91,9 @@ class Isotonic:
 
 
 @dataclass(frozen=True, eq=False)
-class CalibratedModel:
+class CalibratedModel(Layer):
     """``calibrator`` applied to the log-probabilities of ``base``, or to its scores."""
 
-    base: Any  # a Model
     calibrator: Temperature | Sigmoids | Isotonic
     source: Source = "log_proba"
 
@@ -103,14 +102,6 @@ class CalibratedModel:
             raise ValueError(f"Unknown source {self.source!r}.")
         if not isinstance(self.calibrator, Temperature) and len(self.calibrator) != self.n_classes:
             raise ValueError(f"The calibrator is not for {self.n_classes} classes.")
-
-    @property
-    def n_classes(self) -> int:
-        return int(self.base.n_classes)
-
-    @property
-    def n_features(self) -> int:
-        return int(self.base.n_features)
 
     def scores(self, X: Features) -> Array:
         log_proba = self.log_proba(X)
@@ -126,25 +117,13 @@ class CalibratedModel:
         proba = self.proba(X)
         return namespace(proba).argmax(proba, axis=1)
 
-    def widened(self, present: Bools) -> "CalibratedModel":
-        # Any map will do for a class that is not present, as its probability stays 0.
-        donors = np.maximum(np.cumsum(present) - 1, 0)
-        calibrator = self.calibrator
-        if isinstance(calibrator, Sigmoids):
-            calibrator = Sigmoids(calibrator.slope[donors], calibrator.offset[donors])
-        elif isinstance(calibrator, Isotonic):
-            points = [np.arange(*calibrator.starts[k : k + 2]) for k in donors]
-            order, starts = np.concatenate(points), np.cumsum([0, *map(len, points)])
-            calibrator = Isotonic(calibrator.knots[order], calibrator.values[order], starts)
-        return replace(self, base=self.base.widened(present), calibrator=calibrator)
-
     def _logits(self, X: Features) -> Array:
         evidence = evidence_of(self.base, X, self.source)
         logits = self.calibrator.logits(evidence, self.source)
         return namespace(logits).where(evidence == -np.inf, evidence, logits)
 
 
-def evidence_of(model: Model, X: Features, source: Source) -> Array:
+def evidence_of(model: AnyModel, X: Features, source: Source) -> Array:
     """What a calibrator starts from, with a column a class; -inf for a class ``model`` lacks."""
     if source == "log_proba":
         return model.log_proba(X)

@@ -1,11 +1,11 @@
 """A model that also gives sets of classes, which hold the true one at a stated rate."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
 
-from polytomy.arrays import Array, Bools, Features, Floats, like, namespace
+from polytomy.arrays import Array, Features, Floats, like, namespace
 from polytomy.models.layers import PassThrough
 
 METHODS = ("lac", "aps", "raps")
@@ -70,11 +70,6 @@ class ConformalModel(PassThrough):
     def sets(self, X: Features) -> Array:
         """Whether each class is in each row's set, of shape (n, K)."""
         return self.set_rule.sets(self.log_proba(X), self.thresholds)
-
-    def widened(self, present: Bools) -> "ConformalModel":
-        thresholds = np.full(len(present), np.inf)
-        thresholds[present] = self.thresholds
-        return replace(self, base=self.base.widened(present), thresholds=thresholds)
 
 
 def like_floats(values: Floats, other: Array) -> Array:

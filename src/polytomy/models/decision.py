@@ -1,13 +1,12 @@
 """A model that predicts the class of least expected cost, and abstains when it is unsure."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import dataclass
 
 import numpy as np
 
-from polytomy.arrays import Array, Bools, Features, Floats, namespace
-from polytomy.models.base import Model
+from polytomy.arrays import Array, Features, Floats, namespace
+from polytomy.models.base import AnyModel
 from polytomy.models.conformal import ConformalModel, like_floats
 from polytomy.models.layers import PassThrough, layers
 
@@ -43,13 +42,9 @@ class DecisionRule:
         cheapest = expected == xp.min(expected, axis=1, keepdims=True)
         return xp.argmax(xp.where(cheapest, proba, xp.full_like(proba, -1.0)), axis=1)
 
-    def confidence(self, proba: Array) -> Array:
-        """The probability of the likeliest class, whichever class the costs favour."""
-        return namespace(proba).max(proba, axis=1)
-
     def abstains(self, proba: Array) -> Array:
-        """Whether the confidence is below ``min_confidence``, of shape (n,)."""
-        return self.confidence(proba) < (self.min_confidence or 0.0)
+        """Whether even the likeliest class is below ``min_confidence``, whatever the costs."""
+        return namespace(proba).max(proba, axis=1) < (self.min_confidence or 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,33 +62,25 @@ class DecisionModel(PassThrough):
     @property
     def sets(self) -> Callable[[Features], Array]:
         """The prediction sets of ``base``. Like it, this model may lack the attribute."""
-        sets: Callable[[Features], Array] = cast(Any, self.base).sets
+        sets: Callable[[Features], Array] = self.base.sets
         return sets
 
     def predict(self, X: Features) -> Array:
-        return self.base.predict(X) if self.rule.costs is None else self.rule.choose(self.proba(X))
-
-    def widened(self, present: Bools) -> "DecisionModel":
-        costs = self.rule.costs
-        if costs is not None:  # a class that is not present is never the cheapest
-            wide = np.full((len(present), len(present)), 2 * np.abs(costs).max() + 1)
-            wide[np.ix_(present, present)] = costs
-            costs = wide
-        return DecisionModel(self.base.widened(present), replace(self.rule, costs=costs))
+        return super().predict(X) if self.rule.costs is None else self.rule.choose(self.proba(X))
 
 
-def decision_rule(model: Model) -> DecisionRule:
+def decision_rule(model: AnyModel) -> DecisionRule:
     """How ``model`` decides. Without a rule of its own, that is the likeliest class, always."""
     rules = (layer.rule for layer in layers(model) if isinstance(layer, DecisionModel))
     return next(rules, DecisionRule())
 
 
-def with_rule(model: Model, rule: DecisionRule) -> DecisionModel:
+def with_rule(model: AnyModel, rule: DecisionRule) -> DecisionModel:
     """``model``, deciding by ``rule`` in place of any rule of its own."""
     return DecisionModel(model.base if isinstance(model, DecisionModel) else model, rule)
 
 
-def set_model(model: Model) -> ConformalModel | None:
+def set_model(model: AnyModel) -> ConformalModel | None:
     """The layer that gives ``model`` its prediction sets, if it has any."""
     inner = model.base if isinstance(model, DecisionModel) else model
     return inner if isinstance(inner, ConformalModel) else None

@@ -3,7 +3,7 @@
 import numpy as np
 
 from polytomy.arrays import Floats
-from polytomy.models.base import Model
+from polytomy.models.base import AnyModel
 from polytomy.models.layers import layers
 from polytomy.models.linear import LinearModel
 from polytomy.models.ordinal import OrdinalModel
@@ -11,7 +11,7 @@ from polytomy.models.pairwise_margins import PairCoefficients, PairDualForm
 from polytomy.pairwise.pairs import pairs_of
 
 
-def class_directions(model: Model) -> Floats:
+def class_directions(model: AnyModel) -> Floats:
     """Weights of shape (K, p). For one-vs-one, the mean over a class's pairs, in its favour."""
     core = layers(model)[-1]
     if isinstance(core, LinearModel):

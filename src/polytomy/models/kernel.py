@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, cast
+from typing import ClassVar, Generic, TypeVar, cast
 
 import numpy as np
 
@@ -22,11 +22,13 @@ from polytomy.arrays import (
 )
 from polytomy.errors import InputError
 from polytomy.models.linear import LinearModel
-from polytomy.models.pairwise_margins import DualPairs, PairCoefficients, PairMargins
+from polytomy.models.pairwise_margins import DualPairs, PairCoefficients, PairMargins, centred
 from polytomy.pairwise.blocks import in_blocks
 
 _BLOCK_VALUES = 1 << 21  # kernel values at a time
 _FEWEST_ROWS = 64  # to repay reading the stored rows
+
+_Linear = TypeVar("_Linear", LinearModel, PairCoefficients)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,15 +64,11 @@ class RBFKernel:
 
     def squared_distances(self, X: Features) -> Array:
         rows = self.rows.toarray() if is_sparse(self.rows) and is_tensor(X) else self.rows
-        if self.center is not None:
-            X = dense(X)
-            X = namespace(X).astype(X, namespace(X).float64, copy=False) - like(self.center, X)
-        else:
-            X = (
-                X.astype(np.float64)
-                if is_sparse(X)
-                else namespace(X).astype(X, namespace(X).float64, copy=False)
-            )
+        X = (
+            X.astype(np.float64)
+            if is_sparse(X) and self.center is None
+            else centred(X, self.center)
+        )
         with np.errstate(over="ignore", invalid="ignore"):
             norms = squared_norms(X)
             distances = (X * -2) @ (rows if is_sparse(rows) else like(rows, X)).T
@@ -96,15 +94,16 @@ def squared_norms(X: Features) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class KernelModel:
-    """Softmax or one-vs-rest on the kernel's values at its landmarks."""
+class _OnLandmarks(Generic[_Linear]):
+    """A linear model of the kernel's values at its landmarks."""
 
     kernel: RBFKernel
-    linear: LinearModel
+    linear: _Linear
     method: ClassVar = "landmarks"
 
     def __post_init__(self) -> None:
-        _require_width(self.kernel, self.linear.n_features)
+        if (width := self.linear.n_features) != (count := self.kernel.rows.shape[0]):
+            raise ValueError(f"{width} coefficients do not suit {count} landmarks.")
 
     @property
     def n_classes(self) -> int:
@@ -113,6 +112,11 @@ class KernelModel:
     @property
     def n_features(self) -> int:
         return int(self.kernel.rows.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class KernelModel(_OnLandmarks[LinearModel]):
+    """Softmax or one-vs-rest on landmarks."""
 
     def scores(self, X: Features) -> Array:
         return self._answer(self.linear.scores, X)
@@ -130,34 +134,16 @@ class KernelModel:
         return replace(self, linear=self.linear.widened(present))
 
     def _answer(self, method: Callable[[Array], Array], X: Features) -> Array:
+        def of_block(rows: slice) -> Array:
+            return method(self.kernel.values(X[rows]))
+
         with uploading_once():
-            kernel = self.kernel
-            return cast(
-                Array,
-                in_blocks(
-                    lambda rows: method(kernel.values(X[rows])), X.shape[0], kernel.block_rows
-                ),
-            )
+            return cast(Array, in_blocks(of_block, X.shape[0], self.kernel.block_rows))
 
 
 @dataclass(frozen=True, eq=False)
-class LandmarkPairs(PairMargins):
+class LandmarkPairs(_OnLandmarks[PairCoefficients], PairMargins):
     """Every pair has a coefficient for each of the same landmarks."""
-
-    kernel: RBFKernel
-    linear: PairCoefficients
-    method: ClassVar = "landmarks"
-
-    def __post_init__(self) -> None:
-        _require_width(self.kernel, self.linear.n_features)
-
-    @property
-    def n_classes(self) -> int:
-        return self.linear.n_classes
-
-    @property
-    def n_features(self) -> int:
-        return int(self.kernel.rows.shape[1])
 
     @property
     def block_rows(self) -> int:
@@ -206,10 +192,3 @@ def kernel_part(model: object) -> KernelPart | None:
     """What holds the kernel of a strategy's model; None if it is linear."""
     part = getattr(model, "margins", model)
     return part if isinstance(part, KernelPart) else None
-
-
-def _require_width(kernel: RBFKernel, n_coefficients: int) -> None:
-    if n_coefficients != kernel.rows.shape[0]:
-        raise ValueError(
-            f"{n_coefficients} coefficients do not suit {kernel.rows.shape[0]} landmarks."
-        )

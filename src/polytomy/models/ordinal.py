@@ -38,6 +38,11 @@ class OrdinalModel:
     def n_features(self) -> int:
         return len(self.coef)
 
+    @property
+    def order(self) -> Ints:
+        """The classes that have a rank, from lowest to highest."""
+        return np.argsort(self.ranks)[np.sum(self.ranks < 0) :]
+
     def scores(self, X: Features) -> Array:
         log_proba = self.log_proba(X)
         return log_proba[:, 1] - log_proba[:, 0] if self.n_classes == 2 else log_proba

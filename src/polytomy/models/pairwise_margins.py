@@ -52,6 +52,14 @@ def _operands(values: Floats, table: Floats, starts: Ints, intercept: Floats) ->
     )
 
 
+def centred(X: Features, center: Floats | None) -> Array:
+    """``X`` as a dense array of float64, less any ``center``."""
+    X = dense(X)
+    xp = namespace(X)
+    X = xp.astype(X, xp.float64, copy=False)
+    return X if center is None else X - like(center, X)
+
+
 class PairMargins(ABC):
     """What a one-vs-one model needs of its binary models."""
 
@@ -205,11 +213,8 @@ class PairDualForm(DualPairs):
         """``(X - center) @ rows.T`` in float64, of shape (n, stored rows)."""
         if is_sparse(X) and is_sparse(self.rows) and self.center is None:
             return cast(Sparse, self.rows @ X.T.astype(np.float64)).T.toarray(order="C")
-        X = dense(X)
+        X = centred(X, self.center)
         xp = namespace(X)
-        X = xp.astype(X, xp.float64, copy=False)
-        if self.center is not None:
-            X = X - like(self.center, X)
         if not is_tensor(X) and (self.rows.dtype == np.float64 or is_sparse(self.rows)):
             return np.ascontiguousarray(X @ self.rows.T)
         parts = (self.rows[i : i + _ROWS_AT_ONCE] for i in range(0, self.starts[-1], _ROWS_AT_ONCE))

@@ -60,7 +60,7 @@ def _structure(model: Any, classes: list[Any]) -> dict[str, Any]:
         elif isinstance(layer, KernelModel):
             found["strategy"] = layer.linear.link
         elif isinstance(layer, OrdinalModel):
-            order = [classes[k] for k in layer.ranks.argsort() if layer.ranks[k] >= 0]
+            order = [classes[k] for k in layer.order]
             found |= {"strategy": "ordinal", "order": order, "thresholds": layer.thresholds}
         else:
             found |= {"strategy": "ovo", "rule": layer.rule, "coupling": layer.coupling}

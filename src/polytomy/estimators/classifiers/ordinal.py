@@ -116,8 +116,7 @@ class OrdinalClassifier(Classifier):
 
     @property
     def order_(self) -> Labels:
-        ranks = self._ordinal.ranks
-        return self.classes_[np.argsort(ranks)[np.sum(ranks < 0) :]]
+        return self.classes_[self._ordinal.order]
 
     @property
     def _ordinal(self) -> OrdinalModel:

@@ -11,7 +11,7 @@ from polytomy.design.devices import labels_beside
 from polytomy.errors import InputError
 from polytomy.estimators.blocks.lazy import accuracy_on_dask, block_by_block
 from polytomy.estimators.inputs import validation
-from polytomy.models.base import Convergence, CPath, Fitted, Model
+from polytomy.models.base import AnyModel, Convergence, CPath, Fitted
 from polytomy.rows.dask_input import is_dask
 
 
@@ -134,8 +134,8 @@ class Predictor(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._fitted
 
     @property
-    def _model(self) -> Model:
-        model: Model = self._state.model
+    def _model(self) -> AnyModel:
+        model: AnyModel = self._state.model
         return model
 
     def _features(self, X: Any) -> Features:

@@ -13,7 +13,7 @@ from polytomy.errors import InputError
 from polytomy.estimators.classifiers.predictor import Predictor
 from polytomy.estimators.external.fit_keywords import group_keywords, weight_keywords
 from polytomy.estimators.inputs.arguments import has_probabilities
-from polytomy.models.base import Fitted, Model
+from polytomy.models.base import AnyModel, Fitted
 from polytomy.models.calibrated import Source
 from polytomy.models.layers import layers, ranks_of
 
@@ -68,11 +68,6 @@ class AdaptedModel:
         predicted: Ints = self.proba(X).argmax(axis=1)
         return predicted
 
-    def widened(self, present: Bools) -> "AdaptedModel":
-        known = np.zeros(len(present), dtype=bool)
-        known[present] = self.present
-        return replace(self, present=known)
-
     def _spread(self, columns: Floats, absent: float = -np.inf) -> Floats:
         pairwise = getattr(last_step(self.estimator), "decision_function_shape", None) == "ovo"
         if columns.shape[1] != self.present.sum() or (pairwise and columns.shape[1] > 2):
@@ -103,7 +98,7 @@ def as_fitted(estimator: Any) -> Fitted:
     return replace(known, model=model, feature_names=names, reference=None)
 
 
-def is_adapted(model: Model) -> bool:
+def is_adapted(model: AnyModel) -> bool:
     """Whether the innermost model checks its input for itself."""
     return isinstance(layers(model)[-1], AdaptedModel)
 

@@ -27,7 +27,7 @@ from polytomy.fitting.calibration import HeldOut
 from polytomy.fitting.counts import COUNTS_CAUTION, is_table_of_counts
 from polytomy.fitting.folds import random_generator
 from polytomy.io.names import listing
-from polytomy.models.base import Fitted, Model
+from polytomy.models.base import AnyModel, Fitted
 from polytomy.models.calibrated import Source, evidence_of
 from polytomy.models.kernel import kernel_part
 from polytomy.models.layers import layers
@@ -121,7 +121,7 @@ class HeldOutWrapper(MetaPredictor):
         """Check the parameters, and say which of the estimator's answers to learn from."""
         raise NotImplementedError
 
-    def _wrap(self, fitted: Fitted, held_out: HeldOut) -> Model:
+    def _wrap(self, fitted: Fitted, held_out: HeldOut) -> AnyModel:
         raise NotImplementedError
 
     def _split_blocks(

@@ -9,7 +9,7 @@ import numpy as np
 
 from polytomy.arrays import Floats, dense
 from polytomy.errors import InputError
-from polytomy.models.base import Model
+from polytomy.models.base import AnyModel
 from polytomy.models.calibrated import TIE_BREAK, CalibratedModel, Isotonic, Sigmoids, Temperature
 from polytomy.models.conformal import ConformalModel
 from polytomy.models.decision import DecisionModel
@@ -75,7 +75,7 @@ def _ordinal(model: OrdinalModel, X: Value) -> Answer:
     )
 
 
-def _of_logs(log_proba: Value, model: Model) -> Answer:
+def _of_logs(log_proba: Value, model: AnyModel) -> Answer:
     """For a model whose scores are its log-probabilities, or the difference of two."""
     scores = log_proba
     if model.n_classes == 2:
