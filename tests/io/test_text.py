@@ -128,7 +128,10 @@ def test_unicode_is_never_in_doubt(read, word, encoding):
 
 @pytest.mark.parametrize(
     ("word", "encoding"),
-    [("°C", "cp1252"), ("Åre", "cp1252"), ("서울", "cp949"), ("똠방각하 서울특별시", "cp949")],
+    [
+        *((word, "cp1252") for word in ("°C", "Åre", "süß", "ação")),
+        *((word, "cp949") for word in ("서울", "℃", "똠방각하 서울특별시")),
+    ],
 )
 def test_a_guessed_encoding_is_a_warning(read, word, encoding):
     with pytest.warns(pt.DataWarning, match=f"encoding='{encoding}'"):

@@ -14,6 +14,7 @@ from polytomy.io.table import WarningNotice
 
 _SAMPLE, _CONTEXT = 2**18, 64
 _MOST_CHAOS = 0.6  # charset_normalizer's measure of how garbled a reading is
+_COMMON_IN_CP949 = re.compile(rb"[\xa1\xa7\xb0-\xc8][\xa1-\xfe]")  # signs, units and syllables
 
 
 class Lines:
@@ -81,13 +82,14 @@ class Lines:
         else:
             sample = raw[max(0, first - _CONTEXT) :][:_SAMPLE]
             sample = sample if len(sample) < _SAMPLE else sample.rstrip(bytes(range(0x80, 0x100)))
-            known = ["utf_8", "euc_kr", "cp949", "cp1252"]
+            known = ["utf_8", "cp949", "cp1252"]
         # A table repeats a few words, whose letters say nothing of a language.
         matches = from_bytes(sample, cp_isolation=known, threshold=np.inf, language_threshold=2.0)
-        # `best()` takes UTF-8's "ação" for Korean, and cp1252's "°C" for a rare syllable of cp949.
+        # `best()` takes UTF-8's "£" for Korean, and cp1252's "°C" or "süß" for rare letters of it.
+        unlikely = "cp1252" if _COMMON_IN_CP949.search(sample) else "cp949"
         match = min(
             (m for m in matches if m.encoding.startswith("utf") or m.chaos <= _MOST_CHAOS),
-            key=lambda m: (m.encoding != "utf_8", m.could_be_from_charset == ["cp949"]),
+            key=lambda m: (m.encoding != "utf_8", m.encoding == unlikely),
             default=None,
         )
         if match is None:
@@ -95,7 +97,7 @@ class Lines:
                 f"The text on line {line:,} is not UTF-8, UTF-16, cp949 or cp1252. Name the "
                 f"encoding with {option('encoding')}, or save the file as UTF-8."
             )
-        encoding = match.encoding.replace("euc_kr", "cp949").replace("_", "-")
+        encoding = match.encoding.replace("_", "-")
         if not encoding.startswith("utf"):
             word = re.findall(r"\w*[^\0-\x7f]+\w*", str(match))[0]
             self._notices.append(
