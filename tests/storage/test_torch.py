@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 import polytomy as pt
 from tests.storage import zoo
@@ -132,3 +133,5 @@ def test_votes_and_encoders_are_refused(plain):
             pt.to_torch(zoo.classifier(name))
     with pytest.raises(pt.InputError, match=r"TableEncoder.*model\[-1\]"):
         pt.to_torch(make_pipeline(pt.TableEncoder(), pt.SoftmaxClassifier()).fit(*plain))
+    with pytest.raises(pt.InputError, match=r"StandardScaler.*model\[-1\]"):
+        pt.to_torch(make_pipeline(StandardScaler(), pt.SoftmaxClassifier()).fit(*plain))

@@ -74,7 +74,7 @@ def to_torch(model: Any) -> "torch.nn.Module":
     Raises
     ------
     InputError
-        For the vote rule, a `TableEncoder`, or another library's estimator.
+        For the vote rule, an encoder or a scaler in front, or another library's estimator.
 
     Examples
     --------

@@ -38,10 +38,10 @@ class Classifier(nn.Module):
 
     def __init__(self, saved: SavedModel) -> None:
         super().__init__()
-        if saved.encoding is not None:
+        if saved.encoder is not None:
             raise InputError(
-                "A TableEncoder cannot be exported to PyTorch, whose input is a tensor and not a "
-                "table. Export the classifier, model[-1], and give it model[:-1].transform(table)."
+                f"A {saved.encoder.name} cannot be exported to PyTorch. Export the classifier, "
+                "model[-1], and give it model[:-1].transform(X)."
             )
         if only_votes(layers(saved.fitted.model)[-1]):
             raise InputError(
