@@ -164,6 +164,14 @@ def test_an_array_model_reads_a_file_by_position(polytomy, tmp_path):
     assert "no rows" in polytomy("drift", path, file).error
 
 
+def test_rows_that_a_file_loses_in_reading_get_a_warning(tmp_path):
+    rows = pl.DataFrame({"a": np.arange(40) / 7, "b": np.arange(40) % 7 / 3})
+    model = pt.SoftmaxClassifier().fit(rows, np.arange(40) % 2)
+    (path := tmp_path / "new.csv").write_text(rows.write_csv() + "Total,5.5\n")
+    with pytest.warns(pt.DataWarning, match="it holds totals"):
+        assert pt.drift(model, path).n_rows == 40
+
+
 def test_a_constant_column_behind_a_scaler_has_not_moved():
     X = np.random.default_rng(0).normal(size=(100, 4)) * [1, 0, 0, 1e-3] + [0, 0, 7, 1e9]
     model = make_pipeline(StandardScaler(), pt.SoftmaxClassifier()).fit(X, X[:, 0] > 0)

@@ -1,16 +1,19 @@
 """``drift``: whether new rows are like those that a model was fitted on."""
 
 import os
+import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from polytomy.errors import InputError
+from polytomy.errors import DataWarning, InputError
 from polytomy.estimators.persistence import learned_parts
 from polytomy.estimators.table_encoder import TableEncoder, fitted_encoder
 from polytomy.estimators.wrappers.decision import with_encoder_in_front
 from polytomy.io.folders import read_folder
+from polytomy.io.table import Table
 from polytomy.preprocessing.forks import check_polars_answers
 from polytomy.report.drift import Drift, measure_drift, watched_encoding
 
@@ -63,4 +66,11 @@ def drift(model: Any, X: Any) -> Drift:
     options = encoder._options
     options = replace(options, missing=options.missing or encoding.missing)
     tables = read_folder(os.fspath(X), options, as_written=encoding.spelled)
-    return measure_drift(saved.fitted, encoding, map(saved.with_its_names, tables))
+    return measure_drift(saved.fitted, encoding, map(saved.with_its_names, _warned_of(tables)))
+
+
+def _warned_of(tables: Iterator[Table]) -> Iterator[Table]:
+    for table in tables:
+        for message in table.warnings:
+            warnings.warn(message, DataWarning, stacklevel=4)
+        yield table

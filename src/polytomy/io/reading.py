@@ -135,10 +135,9 @@ class _Reader:
             yield table
             return
         step = max(1, self._batch_cells // max(100, table.frame.width))
-        for start in range(0, table.n_rows, step):
-            batch = table.take(np.arange(start, min(start + step, table.n_rows)))
-            self._progress(start / table.n_rows)
-            yield replace(batch, notices=()) if start else batch
+        for index, batch in enumerate(table.pieces(step)):
+            self._progress(index * step / table.n_rows)
+            yield replace(batch, notices=()) if index else batch
 
 
 def _labelled(table: Table, location: Location) -> Table:

@@ -1,6 +1,6 @@
 """A table whose cells are not yet interpreted, and where it came from."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -76,11 +76,24 @@ class Table:
         lines = positions + 1 if self.lines is None else self.lines[positions]
         return replace(self, frame=self.frame[positions], lines=lines)
 
+    def pieces(self, most_rows: int) -> Iterator["Table"]:
+        """The rows in order, in one table or more."""
+        if self.n_rows <= most_rows:
+            yield self
+            return
+        for start in range(0, self.n_rows, most_rows):
+            yield self.take(np.arange(start, min(start + most_rows, self.n_rows)))
+
     def without(self, names: list[str]) -> "Table":
         """This table less some columns."""
         unwanted = set(names)
         kept = [column for column in self.frame if column.name not in unwanted]
         return replace(self, frame=pl.DataFrame(kept or None, height=self.n_rows))
+
+    @property
+    def warnings(self) -> list[str]:
+        """The notices that Python gives as warnings."""
+        return [str(notice) for notice in self.notices if isinstance(notice, WarningNotice)]
 
     def noting(self, *notices: str) -> "Table":
         return replace(self, notices=(*self.notices, *notices))

@@ -11,7 +11,6 @@ from polytomy.io.folders import read_whole
 from polytomy.io.names import as_names
 from polytomy.io.options import ReadOptions
 from polytomy.io.source import Location
-from polytomy.io.table import WarningNotice
 from polytomy.preprocessing.forks import check_polars_answers
 from polytomy.preprocessing.typed import typed
 
@@ -104,9 +103,6 @@ def read_table(
     check_polars_answers()
     table = read_whole(source, options, as_written=names)
     frame, found = typed(table, names)
-    for notice in [
-        *(notice for notice in table.notices if isinstance(notice, WarningNotice)),
-        *found,
-    ]:
-        warnings.warn(str(notice), DataWarning, stacklevel=2)
+    for message in [*table.warnings, *found]:
+        warnings.warn(message, DataWarning, stacklevel=2)
     return frame

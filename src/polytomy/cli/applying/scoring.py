@@ -163,12 +163,9 @@ class Scorer:
         """``table``, cut up if short cells, such as those of categories, make many features."""
         encoding = self.saved.encoding
         dense = encoding is not None and not encoding.sparse
-        step = max(1, _PIECE_VALUES // self.model.n_features)
-        if not dense or table.n_rows <= step:
-            yield table
-            return
-        for start in range(0, table.n_rows, step):
-            yield table.take(np.arange(start, min(start + step, table.n_rows)))
+        return table.pieces(
+            max(1, _PIECE_VALUES // self.model.n_features) if dense else table.n_rows
+        )
 
     def blocks(self, table: Table, aside: Sequence[str] = ()) -> Iterator[tuple[slice, Features]]:
         """The features of ``table``, in blocks. Where features go by position, skip ``aside``."""
