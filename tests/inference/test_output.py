@@ -43,6 +43,11 @@ def test_labels_stay_text(survey):
     assert "&lt;b&gt;$x" in result.plot()._repr_html_()
 
 
+def test_a_name_in_the_heading_stays_text_in_markdown(survey):
+    result = pt.mlogit("y ~ ns(`<b>age`, df=2)", survey.rename(columns={"age": "<b>age"}))
+    assert r"- Knots of ns(\`\<b\>age\`, df=2)" in result.to_markdown()
+
+
 def test_plots_show_the_table(fitted):
     panels = fitted.plot().axes
     assert [axes.get_title() for axes in panels] == ["b", "c"]

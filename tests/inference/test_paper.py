@@ -209,6 +209,34 @@ def test_pooling_copies_changes_nothing(survey, model):
         pooled.plot()
 
 
+@pytest.mark.parametrize("name", ["t", "df", "fmi"])
+def test_pooling_keeps_a_variable_with_the_name_of_a_figure(survey, name):
+    data = survey.rename(columns={"x": name})
+    tables = [pt.mlogit(f"y ~ {name}", data[k:]).effects(at={name: [0, 1]}) for k in (0, 9)]
+    pooled = pt.pool(tables)
+    assert pooled[f"{name} (variable)"].tolist() == [0, 0, 0, 1, 1, 1]
+    assert_allclose(pooled["t"], pooled["estimate"] / pooled["se"])
+
+
+def test_pooling_keeps_the_knots_of_any_variable(survey):
+    data = survey.rename(columns={"age": "test_score"})
+    fits = [pt.mlogit("y ~ x + ns(test_score, df=2)", data.assign(x=data.x * k)) for k in (1, 2)]
+    text = str(pt.pool(fits))
+    assert "Knots of ns(test_score, df=2)" in text
+    assert not any(fact in text for fact in ("Log-likelihood", "ratio test", "R²", "AIC"))
+
+
+@pytest.mark.parametrize("given", [None, 3, "fits"])
+def test_pooling_needs_a_list(given):
+    with pytest.raises(pt.InputError, match="two or more fits"):
+        pt.pool(given)
+
+
+def test_numpy_integers_are_whole_numbers(fitted):
+    assert str(fitted.goodness_of_fit(groups=np.int64(5))) == str(fitted.goodness_of_fit(groups=5))
+    assert str(pt.regression_table(fitted, digits=np.int64(2))) == str(pt.regression_table(fitted))
+
+
 def test_pooling_needs_the_same_quantities(imputed):
     first, second = imputed[:2]
     for results, message in [

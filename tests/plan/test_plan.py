@@ -48,6 +48,7 @@ def test_uneven_classes_against_a_count_of_every_pair():
     ("arguments", "options", "message"),
     [
         (([5], 3), {}, "two classes"),
+        (([[5], [4, 3]], 3), {}, "two classes"),
         (([5, 0], 3), {}, "whole number"),
         (([5, 2.5], 3), {}, "whole number"),
         (([5, np.nan], 3), {}, "numbers of rows"),

@@ -34,8 +34,8 @@ _MOST_CLASSES_FOR_OVO = 300
 class Entries:
     """What to try, as `compare` takes it. With no ``kernels``, the RBF is tried if affordable."""
 
-    strategies: Iterable[str] | None = None
-    kernels: Iterable[str] | None = None
+    strategies: Sequence[str] | None = None
+    kernels: Sequence[str] | None = None
     estimators: Mapping[str, Any] | None = None
     boosting: bool | None = None
 
@@ -126,8 +126,7 @@ def compare(
         if not isinstance(cv, int) or cv != 5:
             raise InputError("test takes the place of the folds. Give either it or cv.")
         data = with_test_set(data, test)
-    if not isinstance(strategies, str | None):
-        strategies = list(strategies)
+    strategies, kernels = _listed(strategies), _listed(kernels)
     if order is None and asks_for_ordinal(strategies):
         order = declared_order(y)
     options = {"C": C, "l1_ratio": l1_ratio, "class_weight": class_weight, "scoring": scoring}
@@ -176,8 +175,14 @@ def compare_dataset(
     return validation.result(messages)
 
 
-def asks_for_ordinal(strategies: Iterable[str] | None) -> bool:
-    return "ordinal" in ([strategies] if isinstance(strategies, str) else strategies or ())
+def asks_for_ordinal(strategies: Sequence[str] | None) -> bool:
+    return "ordinal" in (strategies or ())
+
+
+def _listed(given: Any) -> list[str] | None:
+    if given is None:
+        return None
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
 
 
 def _for_encoding(X: Any, encoder: Any) -> tuple[Any, Overrides | None]:
@@ -218,8 +223,8 @@ def _our_fits(
     return fits, excluded
 
 
-def _chosen(option: str, given: Iterable[str] | None, choices: Sequence[str]) -> list[str]:
-    asked = [given] if isinstance(given, str) else list(choices if given is None else given)
+def _chosen(option: str, given: Sequence[str] | None, choices: Sequence[str]) -> list[str]:
+    asked = list(choices if given is None else given)
     if not asked or any(name not in choices for name in asked):
         raise InputError(f"{option} must be some of {joined(choices)}, got {asked}.")
     return [name for name in choices if name in asked]

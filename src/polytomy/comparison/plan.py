@@ -159,9 +159,11 @@ def plan(
 
 
 def _checked_sizes(class_sizes: Any) -> Ints:
-    sizes = np.asarray(
-        list(class_sizes.values()) if isinstance(class_sizes, Mapping) else class_sizes
-    )
+    given = list(class_sizes.values()) if isinstance(class_sizes, Mapping) else class_sizes
+    try:
+        sizes = np.asarray(given)
+    except ValueError:  # lists of unequal lengths
+        sizes = np.empty(0)
     if sizes.ndim != 1 or len(sizes) < 2:
         raise InputError("class_sizes must list the number of rows in each of two classes or more.")
     if sizes.dtype.kind not in "iuf" or not sizes.sum(dtype=np.float64) < 2**62:

@@ -102,7 +102,7 @@ class Layout:
         lines += [map(_markdown, row) for row in self.rows]
         parts = [
             f"**{_markdown(self.title)}**",
-            "\n".join(f"- {name}: {_markdown(value)}" for name, value in self.facts),
+            "\n".join(f"- {_markdown(name)}: {_markdown(value)}" for name, value in self.facts),
             "\n".join(f"| {' | '.join(line)} |" for line in lines),
             *(f"Note: {_markdown(note)}" for note in self.notes),
         ]

@@ -29,7 +29,7 @@ def plot_table(content: Content) -> Figure:
         else (str(ratio), f"{ratio}_lower", f"{ratio}_upper")
     )
     if keys[0] not in columns:
-        raise InputError("A table of tests has no estimates to plot.")
+        raise InputError("This table has no estimates to plot. Plot the fit, or its effects.")
     values = np.array([columns[key] for key in keys])
     labels = [name for name in content.labels if name != "class"]
     along = next((name for name in labels if _is_range(columns[name])), None)

@@ -55,8 +55,11 @@ class Content:
     @property
     def ratio(self) -> str | None:
         """The column of exponentiated coefficients, if there is one."""
-        figures = self.columns.keys() - self.labels
-        return next((name for name in ("rrr", "odds_ratio") if name in figures), None)
+        return next((name for name in ("rrr", "odds_ratio") if name in self.figures), None)
+
+    @property
+    def figures(self) -> set[str]:
+        return self.columns.keys() - self.labels
 
     @property
     def labels(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -48,7 +49,7 @@ def by_row(fit: Estimates) -> dict[str, Any]:
 
 def goodness_of_fit(fit: Estimates, groups: int) -> tuple[str, dict[str, Any], tuple[str, ...]]:
     """A title, columns and notes."""
-    if type(groups) is not int or groups < 3:
+    if not isinstance(groups, Integral) or groups < 3:
         raise InputError(f"groups must be a whole number of 3 or more; got {groups!r}.")
     proba, ordinal = _probabilities(fit), isinstance(fit.family, Ordinal)
     scores = proba @ np.arange(proba.shape[1]) if ordinal else 1 - proba[:, 0]

@@ -15,8 +15,10 @@ from polytomy.inference.results.base import FitResult
 from polytomy.inference.results.coefficients import CoefficientTable
 from polytomy.inference.solving.estimation import Estimates
 
-# Facts of one fit that have no pooled counterpart.
-_NOT_POOLED = ("likelihood", "test", "R²", "AIC")
+# How the names end of the facts of one fit that have no pooled counterpart.
+_NOT_POOLED = ("likelihood", " test", "R²", "BIC")
+# Pooling adds these figures, and a variable in `at` or `by` may have the same name.
+_ADDED = ("t", "df", "fmi")
 
 
 class PooledFit(ResultTable):
@@ -54,7 +56,7 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
     >>> pooled["estimate"].round(2)
     array([0.3 , 7.46, 9.96])
     """
-    tables = [] if isinstance(results, ResultTable) else list(results)
+    tables = list(results) if isinstance(results, Iterable) else []
     if len(tables) < 2 or not all(isinstance(table, ResultTable) for table in tables):
         raise InputError("pool needs a list of two or more fits, one for each imputed data set.")
     contents = [table._content for table in tables]
@@ -71,7 +73,7 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
     columns: dict[str, Any] = {}
     for name, column in first.columns.items():
         if isinstance(column, list):
-            columns[name] = column
+            columns[f"{name} (variable)" if name in _ADDED else name] = column
         elif name == "z":
             columns |= {"z": figures["z"], "df": df}
         elif name in figures:
@@ -82,7 +84,7 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
                 ratios = np.exp(figures[end if end in figures else "estimate"])
             columns[name] = np.where(np.isnan(column), np.nan, ratios)  # a threshold has none
     shared = [fact for fact in first.facts if all(fact in c.facts for c in contents)]
-    facts = [fact for fact in shared if not any(word in fact[0] for word in _NOT_POOLED)]
+    facts = [fact for fact in shared if not fact[0].endswith(_NOT_POOLED)]
     notes = list(dict.fromkeys(note for content in contents for note in content.notes))
     for message in _pooling_warnings(estimates, fits):
         warnings.warn(message, DataWarning, stacklevel=2)
@@ -127,7 +129,7 @@ def _pooling_warnings(estimates: Floats, fits: Sequence[Estimates | None]) -> It
 
 def _require_alike(contents: Sequence[Content], fits: Sequence[Estimates | None]) -> None:
     first = contents[0]
-    if not all({"estimate", "se"} <= set(c.columns) and "fmi" not in c.columns for c in contents):
+    if not all({"estimate", "se"} <= c.figures and "fmi" not in c.figures for c in contents):
         raise InputError(
             "Only estimates with standard errors can be pooled, and only once. Pass the fits, or "
             "their effects, probabilities or contrasts."

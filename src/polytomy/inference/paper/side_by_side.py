@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise, product
+from numbers import Integral
 from typing import NamedTuple
 
 import numpy as np
@@ -92,14 +93,14 @@ def regression_table(
     bmi,,"1.35 (1.28, 1.42)","1.30 (1.23, 1.37)"
     """
     named = _named(fits)
-    if type(digits) is not int or not 0 <= digits <= _MOST_DIGITS:
+    if isinstance(digits, bool) or not (isinstance(digits, Integral) and 0 <= digits <= _MOST_DIGITS):
         raise InputError(f"digits must be a whole number from 0 to {_MOST_DIGITS}; got {digits!r}.")
     estimates = {name: fit for name, (fit, _) in named.items()}
     words = _words(estimates.values(), labels)
     headings: dict[Row, tuple[str, str]] = {}
     cells: dict[tuple[str, str], dict[Row, str]] = {}
     for name, (fit, content) in named.items():
-        for column, row, heading, text in _cells(fit, content, digits, words):
+        for column, row, heading, text in _cells(fit, content, int(digits), words):
             headings.setdefault(row, heading)
             cells.setdefault((name, column), {})[row] = text
         if not any(model == name for model, _ in cells):
