@@ -4,7 +4,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar as reference_mcnemar
 
 from polytomy.comparison import statistics
-from polytomy.comparison.trials import Answers
+from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.verdict import PairedScores, judge
 from polytomy.models import metrics
 
@@ -14,11 +14,11 @@ def layout(n, splits=1):
     return statistics.HeldOutRows(np.arange(n) % 3, np.ones(n), split, 1 / max(splits - 1, 1))
 
 
-def answers(right, losses=None, confidence=None):
+def predictions(right, losses=None, confidence=None):
     predicted = (np.arange(len(right)) + ~right) % 3
     if losses is None:
-        return Answers(predicted)
-    return Answers(predicted, np.full(len(right), confidence or right.mean()), losses, losses)
+        return Predictions(predicted)
+    return Predictions(predicted, np.full(len(right), confidence or right.mean()), losses, losses)
 
 
 @pytest.mark.parametrize(("b", "c"), [(3, 0), (0, 0), (4, 4), (5, 4), (12, 30), (900, 1000)])
@@ -31,7 +31,7 @@ def test_folds_use_nadeau_and_bengios_corrected_t():
     gaps = np.array([0.02, 0.05, -0.01, 0.04, 0.03])
     right = np.ones(500, dtype=bool)
     found = layout(500, 5).difference(
-        answers(right, 1 + gaps.repeat(100)), answers(right, np.ones(500)), "log_loss"
+        predictions(right, 1 + gaps.repeat(100)), predictions(right, np.ones(500)), "log_loss"
     )
     error = np.sqrt((1 / 5 + 100 / 400) * gaps.var(ddof=1))
     assert (found.low, found.high) == pytest.approx(stats.t.interval(0.95, 4, gaps.mean(), error))
@@ -41,14 +41,16 @@ def test_folds_use_nadeau_and_bengios_corrected_t():
 def test_one_test_set_uses_the_paired_t_test():
     first, second = np.random.default_rng(0).exponential(size=(2, 3000))
     right = np.ones(3000, dtype=bool)
-    found = layout(3000).difference(answers(right, first), answers(right, second), "log_loss")
+    found = layout(3000).difference(
+        predictions(right, first), predictions(right, second), "log_loss"
+    )
     assert found.p_value == pytest.approx(stats.ttest_rel(first, second).pvalue, rel=1e-3)
 
 
 def test_folds_that_agree_by_luck_prove_nothing():
     one_error_a_fold = np.arange(150) % 30 > 0
-    perfect = answers(np.ones(150, dtype=bool))
-    assert not layout(150, 5).difference(perfect, answers(one_error_a_fold), "accuracy").clear
+    perfect = predictions(np.ones(150, dtype=bool))
+    assert not layout(150, 5).difference(perfect, predictions(one_error_a_fold), "accuracy").clear
     assert layout(150, 5).estimate(perfect, "accuracy").low < 0.98
 
 
@@ -57,7 +59,9 @@ def test_equal_methods_seldom_differ_clearly_and_unequal_ones_do():
 
     def rate_of_clear(second):
         pairs = (rng.random((2, 1000)) < [[0.8], [second]] for _ in range(300))
-        return np.mean([tested.difference(*map(answers, pair), "accuracy").clear for pair in pairs])
+        return np.mean(
+            [tested.difference(*map(predictions, pair), "accuracy").clear for pair in pairs]
+        )
 
     assert rate_of_clear(0.8) < 0.05
     assert rate_of_clear(0.6) > 0.95
@@ -72,7 +76,7 @@ def test_every_estimate_is_the_shared_metric():
     )
     tested = statistics.HeldOutRows(codes, weights, np.repeat([0, 1], 300), 1.0)
     losses = metrics.row_log_loss(codes, np.log(proba)), metrics.row_brier(codes, proba)
-    given = Answers(proba.argmax(1), proba.max(1), *losses)
+    given = Predictions(proba.argmax(1), proba.max(1), *losses)
     found = {metric: tested.estimate(given, metric).value for metric in metrics.METRICS}
     assert found == pytest.approx(metrics.measure(codes, np.log(proba), weights))
 
@@ -83,10 +87,9 @@ def verdict(confidence=None, **candidates):
     for name, (accuracy, loss) in candidates.items():
         right = rng.permutation(6000) < 6000 * accuracy
         losses = None if loss is None else loss + rng.permutation(np.linspace(-0.3, 0.3, 6000))
-        given[name.replace("_", "-")] = answers(right, losses, confidence)
-    return judge(
-        PairedScores(layout(6000, 5), given, Answers(np.zeros(6000, dtype=int)), "accuracy")
-    )
+        given[name.replace("_", "-")] = predictions(right, losses, confidence)
+    baselines = {"commonest": Predictions(np.zeros(6000, dtype=int))}
+    return judge(PairedScores(layout(6000, 5), given, baselines, "accuracy"))
 
 
 @pytest.mark.parametrize(

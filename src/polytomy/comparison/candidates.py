@@ -7,8 +7,9 @@ from typing import Any, Literal
 import numpy as np
 
 from polytomy.arrays import Floats
+from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.statistics import HeldOutRows
-from polytomy.comparison.trials import Answers, Trial
+from polytomy.comparison.trials import Trial
 from polytomy.models import metrics
 from polytomy.models.base import CPath
 from polytomy.models.intervals import Estimate
@@ -63,18 +64,18 @@ class Candidate:
 
 
 def summarise(
-    trials: Sequence[Trial], answers: Answers, tested: HeldOutRows, n_labels: int
+    trials: Sequence[Trial], predictions: Predictions, tested: HeldOutRows, n_labels: int
 ) -> Candidate:
     """A candidate's trials on all the splits, as one record."""
-    scores = {metric: tested.estimate(answers, metric) for metric in metrics.METRICS}
+    scores = {metric: tested.estimate(predictions, metric) for metric in metrics.METRICS}
     scored = Candidate(
         status="ok",
         scores={metric: score for metric, score in scores.items() if score is not None},
-        confusion=metrics.confusion(tested.codes, answers.predicted, n_labels, tested.weights),
+        confusion=metrics.confusion(tested.codes, predictions.predicted, n_labels, tested.weights),
     )
     if not trials:  # nothing was fitted
         return scored
-    each_row = [trial.predict_seconds / len(trial.answers.predicted) for trial in trials]
+    each_row = [trial.predict_seconds / len(trial.predictions.predicted) for trial in trials]
     flags = {name: np.concatenate([t.votes[name] for t in trials]) for name in trials[0].votes}
     return replace(
         scored,

@@ -11,12 +11,12 @@ from polytomy.comparison import baselines
 from polytomy.comparison.candidates import Candidate, summarise
 from polytomy.comparison.data import Dataset, LabelledRows
 from polytomy.comparison.names import OURS, candidates_of, has_kernel, title
+from polytomy.comparison.out_of_fold import OutOfFold
 from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.results import Comparison
 from polytomy.comparison.statistics import HeldOutRows
 from polytomy.comparison.summary import Summary
 from polytomy.comparison.trials import (
-    Answers,
     Trial,
     kernel_refusal,
     memory_refusal,
@@ -50,6 +50,13 @@ class CrossValidation:
     def fits(self) -> list[str]:
         return [*self.ours, *self.estimators, *["boosting"] * (self.boosting is not False)]
 
+    @property
+    def _metric(self) -> str:
+        """The accuracy that the verdict goes by."""
+        scoring, class_weight = self.options["scoring"], self.options["class_weight"]
+        balanced = scoring == "balanced_accuracy" or isinstance(class_weight, str)
+        return "balanced_accuracy" if balanced else "accuracy"
+
     def record_split(self, train: LabelledRows, test: LabelledRows) -> None:
         self.explained = self.explained or test.take(sample_of(test.weights))
         self.tests.append(replace(test, X=None, encoding=None))
@@ -74,7 +81,7 @@ class CrossValidation:
 
     def _refusal(self, fit: str, train: LabelledRows) -> str | None:
         if fit == "boosting":
-            return baselines.boosting_refusal(train, insist=bool(self.boosting))
+            return baselines.boosting_refusal(train, required=bool(self.boosting))
         if fit in self.estimators:
             return None
         if has_kernel(fit):  # one that memory cannot hold is refused by its own fit
@@ -99,46 +106,41 @@ class CrossValidation:
     def result(self, messages: list[str]) -> Comparison:
         self._require_a_candidate()
         data, tested = self.data, self._tested()
-        results, answers = self._summaries(tested)
-        majority = baselines.commonest_class(data.rows, tested.codes)
-        references = {"commonest": summarise([], majority, tested, len(data.labels))}
+        results, predictions = self._summaries(tested)
+        majority = baselines.majority_class(data.rows, tested.codes)
+        baseline_results = {"commonest": summarise([], majority, tested, len(data.labels))}
+        baseline_predictions = {"commonest": majority}
         if "boosting" in results:
-            references["boosting"] = results.pop("boosting")
-        boosting = answers.pop("boosting", None)
+            baseline_results["boosting"] = results.pop("boosting")
+        if "boosting" in predictions:
+            baseline_predictions["boosting"] = predictions.pop("boosting")
 
-        asked = (self.options["scoring"], self.options["class_weight"])
-        balanced = asked[0] == "balanced_accuracy" or isinstance(asked[1], str)
-        without_proba = {name: replace(one, proba=None) for name, one in answers.items()}
-        metric = "balanced_accuracy" if balanced else "accuracy"
-        paired = PairedScores(tested, without_proba, majority, metric, boosting)
-        binary = len(np.unique(data.rows.codes[data.rows.weights > 0])) == 2
-        verdict = judge(
-            paired,
-            [
-                n
-                for n in results
-                if n not in without_proba and not (binary and _same_model_ran(n, without_proba))
-            ],
-        )
+        without_proba = {name: replace(one, proba=None) for name, one in predictions.items()}
+        paired = PairedScores(tested, without_proba, baseline_predictions, self._metric)
+        absent = [name for name in results if name not in predictions]
+        if len(np.unique(data.rows.codes[data.rows.weights > 0])) == 2:
+            absent = [name for name in absent if not _same_model_ran(name, predictions)]
+        verdict = judge(paired, absent)
 
         best = verdict.recommended
         for message in self._missed_classes(paired, best):
             warnings.warn(message, DataWarning, stacklevel=4)
             messages.append(message)
-        probable = [name for name, one in answers.items() if one.proba is not None]
-        best_by_log_loss = min(
-            probable, key=lambda name: paired.score(name, "log_loss"), default=best
-        )
-        source = best if best in probable else best_by_log_loss
-        predictions = Predictions(
+        probable = [name for name, one in predictions.items() if one.proba is not None]
+        source = best
+        if probable and best not in probable:
+            source = min(probable, key=lambda name: paired.score(name, "log_loss"))
+        out_of_fold = OutOfFold(
             tested,
             data.given_positions(np.concatenate([test.positions for test in self.tests])),
-            {name: one.predicted for name, one in answers.items()},
+            {name: one.predicted for name, one in predictions.items()},
             source,
-            answers[source].proba,
+            predictions[source].proba,
             data.labels,
         )
-        summary = Summary(results, references, paired, verdict, data, tuple(messages), predictions)
+        summary = Summary(
+            results, baseline_results, paired, verdict, data, tuple(messages), out_of_fold
+        )
         assert self.explained is not None
         first = self.trials[best][0].model, self.explained
         return Comparison(summary, self.options, self.estimators, first)
@@ -163,19 +165,21 @@ class CrossValidation:
             max(1.0, sum(sizes) / distinct),
         )
 
-    def _summaries(self, tested: HeldOutRows) -> tuple[dict[str, Candidate], dict[str, Answers]]:
-        results, answers = {}, {}
+    def _summaries(
+        self, tested: HeldOutRows
+    ) -> tuple[dict[str, Candidate], dict[str, Predictions]]:
+        results, predictions = {}, {}
         for fit in self.fits:
             for name in candidates_of(fit):
                 if fit in self.excluded:
                     results[name] = self.excluded[fit]
                     continue
                 trials = self.trials[name]
-                answers[name] = Answers.joined([trial.answers for trial in trials])
-                results[name] = summarise(trials, answers[name], tested, len(self.data.labels))
-        return results, answers
+                predictions[name] = Predictions.joined([trial.predictions for trial in trials])
+                results[name] = summarise(trials, predictions[name], tested, len(self.data.labels))
+        return results, predictions
 
 
-def _same_model_ran(name: str, ran: Mapping[str, Answers]) -> bool:
+def _same_model_ran(name: str, ran: Mapping[str, Predictions]) -> bool:
     """Whether one of ours with the same kernel ran, which for two classes is the same model."""
     return name in OURS and any(n in OURS and has_kernel(n) == has_kernel(name) for n in ran)

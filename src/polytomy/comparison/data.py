@@ -56,9 +56,7 @@ class Dataset:
     test: LabelledRows | None = None
     test_only_labels: tuple[Any, ...] = ()  # they have the codes after those of classes
     ranks: Ints | None = None  # each label's place, if the classes are ordered
-    repeated: LabelledRows | None = (
-        None  # if the rows are the cases of a table of counts, that table
-    )
+    repeated: LabelledRows | None = None  # the table of counts whose cases the rows are
 
     @property
     def labels(self) -> list[Any]:

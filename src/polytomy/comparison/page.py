@@ -1,9 +1,8 @@
 """The charts of a comparison, and the page that holds them all."""
 
-from polytomy import __version__
 from polytomy.comparison.names import named, title
 from polytomy.comparison.summary import Summary
-from polytomy.errors import InputError
+from polytomy.errors import InputError, require_choice
 from polytomy.evaluation.columns import ColumnFacts
 from polytomy.evaluation.page import class_sections, column_sections
 from polytomy.models.metrics import HIGHER_IS_BETTER, METRICS
@@ -11,12 +10,12 @@ from polytomy.report import charts, heatmaps
 from polytomy.report.canvas import Drawing
 from polytomy.report.html import render
 
-_KINDS = ("differences", "reliability", "confusion", "pairs", "path")
 _LISTED_ROWS = 10
 
 
 def chart(summary: Summary, kind: str, name: str, metric: str = "accuracy") -> Drawing:
     """One chart of the candidate ``name``."""
+    require_choice("kind", kind, ("differences", "reliability", "confusion", "pairs", "path"))
     one, text = summary.results[name], title(name)
     if kind == "differences":
         return _differences(summary, name, metric)
@@ -29,13 +28,10 @@ def chart(summary: Summary, kind: str, name: str, metric: str = "accuracy") -> D
         if bins is None:
             raise InputError(f"{name} gives no probabilities, so it has no reliability diagram.")
         return charts.reliability_chart(text, bins)
-    if kind == "path":
-        if not one._paths:
-            raise InputError("C was given, not chosen, so there is no path. Compare with C='cv'.")
-        return charts.path_chart(
-            text.removesuffix(" coupled").removesuffix(" vote"), one._paths, one.C
-        )
-    raise InputError(f"kind must be one of {', '.join(_KINDS)}, got {kind!r}.")
+    if not one._paths:
+        raise InputError("C was given, not chosen, so there is no path. Compare with C='cv'.")
+    strategy = text.removesuffix(" coupled").removesuffix(" vote")
+    return charts.path_chart(strategy, one._paths, one.C)
 
 
 def page(summary: Summary, columns: ColumnFacts, heading: str | None) -> str:
@@ -45,14 +41,13 @@ def page(summary: Summary, columns: ColumnFacts, heading: str | None) -> str:
     def svgs(kind: str, names: list[str]) -> list[str]:
         return [chart(summary, kind, name).svg(f"{kind}{at}") for at, name in enumerate(names)]
 
-    probable = [name for name in paired.answers if paired.has_probabilities(name)]
-    shown = [m for m in (paired.metric, "log_loss", "brier") if summary.gaps(best, m)]
+    probable = [name for name in paired.predictions if paired.has_probabilities(name)]
+    shown = [m for m in (paired.metric, "log_loss", "brier") if summary.differences_from(best, m)]
     recalls = paired.tested.confusion(paired.of(best), len(labels)).recalls()
     matrix = summary.candidates[best].confusion / paired.tested.repeats
     return render(
         "comparison.html",
         title=heading or "Which model to use",
-        version=__version__,
         summary=summary,
         best=best,
         model=named([best]),
@@ -67,14 +62,14 @@ def page(summary: Summary, columns: ColumnFacts, heading: str | None) -> str:
 
 def _differences(summary: Summary, reference: str, metric: str) -> Drawing:
     higher = metric in HIGHER_IS_BETTER
-    gaps = [
-        charts.Gap(
+    intervals = [
+        charts.Interval(
             title(name), d.value, d.low, d.high, (d.value > 0) == higher if d.clear else None
         )
-        for name, d in summary.gaps(reference, metric).items()
+        for name, d in summary.differences_from(reference, metric).items()
     ]
-    if not gaps:
+    if not intervals:
         raise InputError(f"No other candidate has a {metric} to set against that of {reference}.")
-    return charts.gaps_chart(
-        f"{METRICS[metric]} minus {title(reference)}", gaps, higher_is_better=higher
+    return charts.differences_chart(
+        f"{METRICS[metric]} minus {title(reference)}", intervals, higher_is_better=higher
     )

@@ -16,7 +16,7 @@ from polytomy.fitting.kernel.cost import KernelCost, kernel_cost
 from polytomy.fitting.memory import format_bytes
 from polytomy.io.names import counted
 from polytomy.report.html import render
-from polytomy.report.text import format_table
+from polytomy.report.text import TextTable, format_table
 from polytomy.resources import memory_limit
 
 
@@ -78,7 +78,7 @@ class Plan:
             f"{len(sizes):,} classes of {_span(sizes.min(), sizes.max())} rows"
         )
 
-    def _table(self) -> tuple[list[str], list[list[str]]]:
+    def _table(self) -> TextTable:
         lines: dict[str, Callable[[Cost], str]] = {
             "Models": lambda c: f"{c.models:,}",
             "Rows seen in all": lambda c: f"{c.rows_seen:,}",

@@ -1,71 +1,42 @@
-"""The out-of-fold predictions of the candidates, and the suspect labels among them."""
+"""What a candidate predicted for each test row, and the losses of those predictions."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from polytomy.arrays import Floats, Ints
-from polytomy.comparison.statistics import HeldOutRows
+from polytomy.models import metrics
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
-    """The test rows of every split, end to end. ``proba`` is from the candidate ``source``."""
+    """One candidate's predictions for test rows. A vote has nothing but ``predicted``."""
 
-    tested: HeldOutRows
-    rows: Ints  # their positions in the data
-    predicted: Mapping[str, Ints]
-    source: str
-    proba: Floats | None
-    labels: Sequence[Any]
+    predicted: Ints
+    confidence: Floats | None = None
+    log_loss: Floats | None = None
+    brier: Floats | None = None
+    proba: Floats | None = None  # (n, K)
 
-    def frame(self) -> pl.DataFrame:
-        """One line for each row and each fold that tested it, in the order of the rows."""
-        labels, codes = self._labels(), self.tested.codes
-        columns: dict[str, Any] = {
-            "row": self.rows,
-            "fold": self.tested.split,
-            "label": labels.gather(codes),
-            "prediction": labels.gather(self.predicted[self.source]),
-        }
-        if self.proba is not None:
-            columns["margin"] = _margins(self.proba, codes)[0]
-            columns |= {f"p_{c}": p for c, p in zip(self.labels, self.proba.T, strict=False)}
-        columns |= {f"by_{name}": labels.gather(each) for name, each in self.predicted.items()}
-        return pl.DataFrame(columns).sort("row", "fold")
-
-    def mislabelled(self) -> pl.DataFrame:
-        """The rows whose label is less probable than another class, lowest margin first."""
-        assert self.proba is not None
-        rows, first, inverse = np.unique(self.rows, return_index=True, return_inverse=True)
-        proba, codes = self.proba[first], self.tested.codes[first]
-        if len(rows) < len(self.rows):  # repeated folds: the mean over those that tested the row
-            proba = np.zeros_like(proba)
-            np.add.at(proba, inverse, self.proba / np.bincount(inverse)[inverse, None])
-        margins, own = _margins(proba, codes)
-        worst = np.argsort(margins, kind="stable")[: np.count_nonzero(margins < 0)]
-        labels = self._labels()
-        return pl.DataFrame(
-            {
-                "row": rows[worst],
-                "label": labels.gather(codes[worst]),
-                "prediction": labels.gather(proba[worst].argmax(axis=1)),
-                "p_label": own[worst],
-                "p_prediction": proba[worst].max(axis=1),
-            }
-        )
-
-    def _labels(self) -> pl.Series:
-        kinds = {type(label) for label in self.labels}
-        plain = len(kinds) == 1 and kinds <= {bool, int, float, str}
-        return pl.Series(self.labels if plain else list(map(str, self.labels)))
+    @staticmethod
+    def joined(parts: Sequence["Predictions"]) -> "Predictions":
+        columns = zip(*(vars(part).values() for part in parts), strict=True)
+        arrays: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
+        return Predictions(*arrays)
 
 
-def _margins(proba: Floats, codes: Ints) -> tuple[Floats, Floats]:
-    """The label's probability less the highest of the others, and that probability."""
-    is_own = np.arange(proba.shape[1]) == codes[:, None]
-    own = proba.sum(axis=1, where=is_own)
-    return own - proba.max(axis=1, where=~is_own, initial=0.0), own
+def predictions_from(log_proba: Floats, known: Ints, codes: Ints, n_classes: int) -> Predictions:
+    """Rows of a class that the model lacks are scored against a spare column of zeros."""
+    columns = np.full(max(n_classes, codes.max() + 1), len(known))
+    columns[known] = np.arange(len(known))
+    padded = np.pad(log_proba, [(0, 0), (0, 1)], constant_values=-np.inf)
+    proba = np.exp(padded)
+    return Predictions(
+        predicted=known[log_proba.argmax(axis=1)],
+        confidence=proba.max(axis=1),
+        log_loss=metrics.row_log_loss(columns[codes], padded),
+        brier=metrics.row_brier(columns[codes], proba),
+        proba=proba[:, columns[:n_classes]],
+    )

@@ -14,7 +14,7 @@ from polytomy.comparison.names import make_classifier
 from polytomy.comparison.statistics import Difference
 from polytomy.comparison.summary import Summary
 from polytomy.comparison.trials import fit_estimator
-from polytomy.errors import InputError
+from polytomy.errors import InputError, require_choice
 from polytomy.estimators.pipeline import Pipeline
 from polytomy.estimators.table_encoder import fitted_encoder
 from polytomy.io.atomic import PathLike, written
@@ -83,7 +83,7 @@ class Comparison:
 
     @cached_property
     def predictions(self) -> pl.DataFrame:
-        return self._summary.predictions.frame()
+        return self._summary.out_of_fold.frame()
 
     def mislabelled(self) -> pl.DataFrame:
         """The rows most likely to be mislabelled, worst first.
@@ -101,9 +101,9 @@ class Comparison:
         >>> result.mislabelled().columns
         ['row', 'label', 'prediction', 'p_label', 'p_prediction']
         """
-        if self._summary.predictions.proba is None:
+        if self._summary.out_of_fold.proba is None:
             raise InputError("No candidate that ran gives probabilities, so none doubts a label.")
-        return self._summary.predictions.mislabelled()
+        return self._summary.out_of_fold.mislabelled()
 
     def difference(self, first: str, second: str, metric: str = "accuracy") -> Difference:
         """One candidate's score minus another's, on the same rows.
@@ -125,12 +125,11 @@ class Comparison:
         >>> result.difference("ovr", "softmax", "log_loss").clear
         True
         """
-        if metric not in METRICS:
-            raise InputError(f"metric must be one of {', '.join(METRICS)}, got {metric!r}.")
+        require_choice("metric", metric, METRICS)
         for name in (first, second):
             if metric not in self._ran(name).scores:
                 raise InputError(f"{name} gives no probabilities, so it has no {metric}.")
-        return self._summary.paired.gap(first, second, metric)
+        return self._summary.paired.difference(first, second, metric)
 
     def refit(self, candidate: str | None = None) -> Any:
         """Fit a candidate on all of ``X`` and ``y``.
@@ -187,8 +186,7 @@ class Comparison:
         from polytomy.comparison.page import chart
 
         name = candidate or self.recommended
-        self._ran(name)
-        self.difference(name, name, metric)
+        self.difference(name, name, metric)  # refuses a name or a metric with no results
         return chart(self._summary, kind, name, metric)
 
     def to_html(self, path: PathLike | None = None, *, title: str | None = None) -> str:
@@ -219,11 +217,11 @@ class Comparison:
             As ``polytomy compare --json`` prints it.
         """
         summary = self._summary
-        has_proba = summary.predictions.proba is not None
-        differences: dict[str, dict[str, Any]] = {name: {} for name in summary.rivals}
+        has_proba = summary.out_of_fold.proba is not None
+        differences: dict[str, dict[str, Any]] = {name: {} for name in summary.alternatives}
         for metric in METRICS:
-            for name, gap in summary.gaps(self.recommended, metric).items():
-                differences[name][metric] = asdict(gap) | {"clear": gap.clear}
+            for name, difference in summary.differences_from(self.recommended, metric).items():
+                differences[name][metric] = asdict(difference) | {"clear": difference.clear}
         return {
             "verdict": self.verdict,
             "winner": self.winner,
@@ -236,7 +234,7 @@ class Comparison:
             "yardsticks": {name: one._to_dict() for name, one in self.yardsticks.items()},
             "ordered_scores": self.ordered_scores,
             "differences": {
-                name: differences[name] for name in summary.rivals if name in self.candidates
+                name: differences[name] for name in summary.alternatives if name in self.candidates
             },
             "boosting_difference": differences.get("boosting"),
             "mislabelled": summary.located(self.mislabelled().head(_LISTED_ROWS)).to_dicts()

@@ -15,7 +15,7 @@ import numpy as np
 from scipy import special
 
 from polytomy.arrays import Bools, Floats, Ints
-from polytomy.comparison.trials import Answers
+from polytomy.comparison.predictions import Predictions
 from polytomy.evaluation.confusion import Confusion
 from polytomy.models import metrics
 from polytomy.models.intervals import LEVEL, Estimate
@@ -58,9 +58,9 @@ class HeldOutRows:
         """Whether McNemar's test applies."""
         return self.n_splits == 1 and bool(np.ptp(self.weights) == 0)
 
-    def estimate(self, answers: Answers, metric: str) -> Estimate | None:
+    def estimate(self, predictions: Predictions, metric: str) -> Estimate | None:
         """None if the candidate gives no probabilities and the metric needs them."""
-        values = self._row_values(answers, metric)
+        values = self._row_values(predictions, metric)
         if values is None:
             return None
         mean, error, df = self._mean(values, metric)
@@ -69,11 +69,11 @@ class HeldOutRows:
             mean, max(mean - half_width, 0.0), min(mean + half_width, _RANGES.get(metric, 1.0))
         )
 
-    def difference(self, first: Answers, second: Answers, metric: str) -> Difference | None:
-        """``first`` minus ``second``."""
+    def difference(self, first: Predictions, second: Predictions, metric: str) -> Difference:
+        """``first`` minus ``second``, both of which must have this metric."""
         ours, theirs = self._row_values(first, metric), self._row_values(second, metric)
-        if ours is None or theirs is None:
-            return None
+        assert ours is not None
+        assert theirs is not None
         mean, error, df = self._mean(ours - theirs, metric)
         if metric == "accuracy" and self.exact:
             p_value = mcnemar(int(np.sum(ours > theirs)), int(np.sum(ours < theirs)))
@@ -84,32 +84,32 @@ class HeldOutRows:
         half_width = _quantile(df) * error
         return Difference(mean, mean - half_width, mean + half_width, error, p_value)
 
-    def reliability(self, answers: Answers) -> metrics.Reliability | None:
-        if answers.confidence is None:
+    def reliability(self, predictions: Predictions) -> metrics.Reliability | None:
+        if predictions.confidence is None:
             return None
-        bins = metrics.reliability(answers.confidence, self._right(answers), self.weights)
+        bins = metrics.reliability(predictions.confidence, self._right(predictions), self.weights)
         return replace(bins, rows=bins.rows / self.repeats)
 
-    def confusion(self, answers: Answers, n_labels: int = 0) -> Confusion:
-        size = max(n_labels, self.codes.max() + 1, answers.predicted.max() + 1)
+    def confusion(self, predictions: Predictions, n_labels: int = 0) -> Confusion:
+        size = max(n_labels, self.codes.max() + 1, predictions.predicted.max() + 1)
         weights = self.weights / self.weights.max()
         sums = (weights, self.repeats * weights**2)
         return Confusion.of(
-            *(metrics.confusion(self.codes, answers.predicted, size, w) for w in sums)
+            *(metrics.confusion(self.codes, predictions.predicted, size, w) for w in sums)
         )
 
-    def _right(self, answers: Answers) -> Bools:
-        right: Bools = answers.predicted == self.codes
+    def _right(self, predictions: Predictions) -> Bools:
+        right: Bools = predictions.predicted == self.codes
         return right
 
-    def _row_values(self, answers: Answers, metric: str) -> Floats | None:
+    def _row_values(self, predictions: Predictions, metric: str) -> Floats | None:
         if metric in metrics.HIGHER_IS_BETTER:
-            return self._right(answers).astype(np.float64)
-        if metric != "calibration_error" or answers.confidence is None:
-            return answers.brier if metric == "brier" else answers.log_loss
+            return self._right(predictions).astype(np.float64)
+        if metric != "calibration_error" or predictions.confidence is None:
+            return predictions.brier if metric == "brier" else predictions.log_loss
         # Signed as its whole bin errs, a row's excess confidence averages to the calibration error.
-        excess = answers.confidence - self._right(answers)
-        bins = metrics.confidence_bins(answers.confidence)
+        excess = predictions.confidence - self._right(predictions)
+        bins = metrics.confidence_bins(predictions.confidence)
         signed: Floats = excess * np.sign(np.bincount(bins, self.weights * excess))[bins]
         return signed
 

@@ -10,7 +10,7 @@ import polars as pl
 from polytomy.comparison.candidates import Candidate
 from polytomy.comparison.data import Dataset
 from polytomy.comparison.names import title
-from polytomy.comparison.predictions import Predictions
+from polytomy.comparison.out_of_fold import OutOfFold
 from polytomy.comparison.statistics import Difference
 from polytomy.comparison.verdict import PairedScores, Verdict
 from polytomy.errors import on_command_line
@@ -20,7 +20,7 @@ from polytomy.io.names import counted
 from polytomy.models.intervals import Estimate
 from polytomy.models.metrics import METRICS
 from polytomy.report.html import render
-from polytomy.report.text import format_table, wrapped
+from polytomy.report.text import TextTable, format_table, wrapped
 
 _SHORTER = {"Balanced accuracy": "Balanced acc.", "Calibration error": "Calib. error"}
 
@@ -40,17 +40,11 @@ class Grid(NamedTuple):
     columns: list[str]
     rows: dict[str, list[Cell]]
 
-    @classmethod
-    def of(
-        cls, title: str, names: list[str], columns: Mapping[str, Callable[[str], Cell]]
-    ) -> "Grid":
-        return cls(title, list(columns), {n: [cell(n) for cell in columns.values()] for n in names})
-
     @property
     def titles(self) -> dict[str, str]:
         return {name: title(name) for name in self.rows}
 
-    def plain(self) -> tuple[list[str], list[list[str]]]:
+    def plain(self) -> TextTable:
         """The header and the rows, with the small print on a line of its own."""
         lines = []
         for name, cells in self.rows.items():
@@ -70,7 +64,7 @@ class Summary:
     verdict: Verdict
     data: Dataset
     warnings: tuple[str, ...]
-    predictions: Predictions
+    out_of_fold: OutOfFold
 
     @property
     def results(self) -> dict[str, Candidate]:
@@ -82,7 +76,7 @@ class Summary:
         return [name for name, one in self.results.items() if one.status == "ok"]
 
     @property
-    def rivals(self) -> list[str]:
+    def alternatives(self) -> list[str]:
         """Without the majority class, whose distance would dwarf the others'."""
         return [name for name in self.ran if name not in (self.verdict.recommended, "commonest")]
 
@@ -90,11 +84,11 @@ class Summary:
     def has_votes(self) -> bool:
         return any(one.votes for one in self.candidates.values())
 
-    def gaps(self, reference: str, metric: str) -> dict[str, Difference]:
+    def differences_from(self, reference: str, metric: str) -> dict[str, Difference]:
         """Each other method that has this metric, minus ``reference``."""
         scored = [name for name in self.ran if metric in self.results[name].scores]
         others = [n for n in scored if n not in (reference, "commonest") and reference in scored]
-        return {name: self.paired.gap(name, reference, metric) for name in others}
+        return {name: self.paired.difference(name, reference, metric) for name in others}
 
     def located(self, frame: pl.DataFrame) -> pl.DataFrame:
         """``frame`` with its positions as the lines of the file, on the command line."""
@@ -104,11 +98,11 @@ class Summary:
         places = pl.Series("row", rows + 1 if table.lines is None else table.lines[rows])
         return frame.with_columns(places).rename({"row": table.unit})
 
-    def suspects(self, most: int) -> tuple[list[str], list[list[str]]] | None:
+    def suspects(self, most: int) -> TextTable | None:
         """The rows most likely to be mislabelled, as a table."""
-        if self.predictions.proba is None:
+        if self.out_of_fold.proba is None:
             return None
-        frame = self.located(self.predictions.mislabelled())
+        frame = self.located(self.out_of_fold.mislabelled())
         place, worst = frame.columns[0], frame.head(most)
         rows = [
             [f"{place} {row}", f"{label} ({own:.0%})", f"{other} ({top:.0%})"]
@@ -141,7 +135,7 @@ class Summary:
         weighted = "Scores are compared by a paired t-test, as McNemar's takes no weights."
         return f"Intervals are 95%, over the test rows. {exact if tested.exact else weighted}"
 
-    def absences(self) -> list[str]:
+    def status_notes(self) -> list[str]:
         """Why a candidate has no results, and what any fit warned of."""
         lines: dict[tuple[str, str], list[str]] = {}
         for name, one in self.results.items():
@@ -151,10 +145,8 @@ class Summary:
         return [f"{', '.join(who)} {what}: {why}" for (what, why), who in lines.items()]
 
     def scores(self) -> Grid:
-        def column(metric: str) -> Callable[[str], Cell]:
-            return lambda name: _estimate(self.results[name].scores.get(metric))
-
-        return Grid.of("Scores", self.ran, {text: column(key) for key, text in METRICS.items()})
+        rows = {n: [_estimate(self.results[n].scores.get(m)) for m in METRICS] for n in self.ran}
+        return Grid("Scores", list(METRICS.values()), rows)
 
     def ordered_scores(self) -> dict[str, dict[str, float]] | None:
         if (ranks := self.data.ranks) is None:
@@ -172,18 +164,22 @@ class Summary:
         return Grid("In ranks", list(RANK_METRICS.values()), rows)
 
     def differences(self) -> Grid | None:
-        reference, columns = self.verdict.recommended, {}
-
-        def column(gaps: dict[str, Difference]) -> Callable[[str], Cell]:
-            return lambda name: _difference(gaps.get(name))
-
-        for metric, text in METRICS.items():
-            if metric != "calibration_error" and (gaps := self.gaps(reference, metric)):
-                columns[text] = column(gaps)
-        if columns and self.paired.tested.exact:
-            exact = self.gaps(reference, "accuracy")
-            columns["McNemar p"] = lambda name: Cell(_p(exact[name].p_value))
-        return Grid.of(f"Minus {title(reference)}", self.rivals, columns) if columns else None
+        reference = self.verdict.recommended
+        found = {
+            m: self.differences_from(reference, m) for m in METRICS if m != "calibration_error"
+        }
+        metrics = [metric for metric in found if found[metric]]
+        if not metrics:
+            return None
+        columns = [METRICS[metric] for metric in metrics]
+        rows = {
+            name: [_difference(found[m].get(name)) for m in metrics] for name in self.alternatives
+        }
+        if self.paired.tested.exact:
+            columns.append("McNemar p")
+            for name, cells in rows.items():
+                cells.append(Cell(_p(found["accuracy"][name].p_value)))
+        return Grid(f"Minus {title(reference)}", columns, rows)
 
     def costs(self) -> Grid:
         texts: dict[str, Callable[[Candidate], str]] = {
@@ -202,7 +198,7 @@ class Summary:
 
     def as_text(self) -> str:
         verdict = "\n".join(map(wrapped, [self.verdict.headline, *self.verdict.reasons]))
-        warned = map(wrapped, [*self.absences(), *self.warnings])
+        warned = map(wrapped, [*self.status_notes(), *self.warnings])
         tables = [format_table(*table) for table in self._tables()]
         return "\n\n".join([verdict, *warned, self.shape(), *tables, wrapped(self._legend())])
 
@@ -210,18 +206,18 @@ class Summary:
         return render(
             "notebook.html",
             headline=self.verdict.headline,
-            lead=[*self.verdict.reasons, *self.warnings, *self.absences()],
+            lead=[*self.verdict.reasons, *self.warnings, *self.status_notes()],
             tables=self._tables(),
             notes=[f"{self.shape()}. {self._legend()}"],
         )
 
-    def _tables(self) -> list[tuple[list[str], list[list[str]]]]:
+    def _tables(self) -> list[TextTable]:
         shown = self.scores(), self.ordered(), self.differences(), self.costs()
         grids = [grid.plain() for grid in shown if grid]
         return [*grids, *filter(None, [self.suspects(5)])]
 
     def _legend(self) -> str:
-        return self.method() + " * marks a clear difference (p < 0.05)." * bool(self.rivals)
+        return self.method() + " * marks a clear difference (p < 0.05)." * bool(self.alternatives)
 
 
 def _estimate(score: Estimate | None) -> Cell:
@@ -230,10 +226,14 @@ def _estimate(score: Estimate | None) -> Cell:
     return Cell(f"{score.value:z.3f}", f"{score.low:.3f} to {score.high:.3f}")
 
 
-def _difference(gap: Difference | None) -> Cell:
-    if gap is None:
+def _difference(difference: Difference | None) -> Cell:
+    if difference is None:
         return Cell("-")
-    return Cell(f"{gap.value:+z.3f}", f"{gap.low:+.3f} to {gap.high:+.3f}", gap.clear)
+    return Cell(
+        f"{difference.value:+z.3f}",
+        f"{difference.low:+.3f} to {difference.high:+.3f}",
+        difference.clear,
+    )
 
 
 def _p(value: float) -> str:

@@ -2,16 +2,17 @@
 
 import time
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
 
-from polytomy.arrays import Array, Bools, Features, Floats, Ints, Labels, is_sparse, to_numpy
+from polytomy.arrays import Array, Bools, Features, Ints, Labels, is_sparse, to_numpy
 from polytomy.comparison.data import LabelledRows
 from polytomy.comparison.names import candidates_of, has_kernel, make_classifier, strategy_of
+from polytomy.comparison.predictions import Predictions, predictions_from
 from polytomy.errors import InputError, PolytomyWarning, option
 from polytomy.estimators.classifiers.base import Classifier
 from polytomy.estimators.external.adapter import fit_with, for_fold
@@ -20,7 +21,6 @@ from polytomy.fitting.folds import stratified_folds
 from polytomy.fitting.footprint import check_fit
 from polytomy.fitting.kernel.cost import kernel_cost
 from polytomy.fitting.memory import format_bytes
-from polytomy.models import metrics
 from polytomy.models.base import CPath
 from polytomy.models.pairwise import OneVsOneModel
 from polytomy.storage.codec import encode
@@ -31,27 +31,10 @@ _INNER_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
-    """One candidate's predictions for test rows. A vote has nothing but ``predicted``."""
-
-    predicted: Ints
-    confidence: Floats | None = None
-    log_loss: Floats | None = None
-    brier: Floats | None = None
-    proba: Floats | None = None  # (n, K)
-
-    @staticmethod
-    def joined(parts: Sequence["Answers"]) -> "Answers":
-        columns = zip(*(vars(part).values() for part in parts), strict=True)
-        arrays: list[Any] = [None if c[0] is None else np.concatenate(c) for c in columns]
-        return Answers(*arrays)
-
-
-@dataclass(frozen=True, eq=False)
 class Trial:
     """One candidate on one split."""
 
-    answers: Answers
+    predictions: Predictions
     fit_seconds: float
     predict_seconds: float
     warnings: tuple[str, ...]
@@ -65,9 +48,8 @@ class Trial:
 
 def memory_refusal(fit: str, train: LabelledRows) -> str | None:
     """Why this fit cannot be made on this machine, if it cannot."""
-    sizes, X = np.bincount(train.codes), train.X
     try:
-        check_fit(strategy_of(fit), sizes[sizes > 0], X.shape[1], X.nnz if is_sparse(X) else None)
+        check_fit(strategy_of(fit), *_shape(train))
     except InputError as refusal:
         return str(refusal)
     return None
@@ -75,14 +57,19 @@ def memory_refusal(fit: str, train: LabelledRows) -> str | None:
 
 def kernel_refusal(train: LabelledRows) -> str | None:
     """Why one-vs-one with a kernel is not tried unasked, if it is not."""
-    sizes, X = np.bincount(train.codes), train.X
-    cost = kernel_cost(sizes[sizes > 0], X.shape[1], X.nnz if is_sparse(X) else None)
+    cost = kernel_cost(*_shape(train))
     if cost.affordable:
         return None
     return (
         f"A fit needs {cost.kernel_values:.2g} kernel values and {format_bytes(cost.fit_bytes)}, "
         f"too much to try unasked. Name rbf in {option('kernels')} to run it all the same."
     )
+
+
+def _shape(train: LabelledRows) -> tuple[Ints, int, int | None]:
+    """The sizes of the classes that occur, the features, and the stored values if sparse."""
+    sizes, X = np.bincount(train.codes), train.X
+    return sizes[sizes > 0], X.shape[1], X.nnz if is_sparse(X) else None
 
 
 def fit_tuned(classifier: Classifier, train: LabelledRows, classes: Labels) -> Classifier:
@@ -116,8 +103,8 @@ def run_trial(
     model, known = fitted.model, np.searchsorted(classes, fitted.classes)
 
     log_proba, predict_seconds = _timed(model.log_proba, test.X)
-    answers = answers_from(log_proba, known, test.codes, len(classes))
-    trial = Trial(answers, fit_seconds, predict_seconds, messages, classifier)
+    predictions = predictions_from(log_proba, known, test.codes, len(classes))
+    trial = Trial(predictions, fit_seconds, predict_seconds, messages, classifier)
     trial = replace(trial, model_bytes=_size(model), C=fitted.C, path=fitted.path)
     if has_kernel(fit):
         trial = replace(trial, gamma=classifier.gamma_)
@@ -127,7 +114,7 @@ def run_trial(
     trial = replace(trial, votes=_ties_and_cycles(model, test))
     by_vote = replace(model, rule="vote").with_jobs(options["n_jobs"])
     voted, predict_seconds = _timed(by_vote.predict, test.X)
-    vote = replace(trial, answers=Answers(known[voted]), predict_seconds=predict_seconds)
+    vote = replace(trial, predictions=Predictions(known[voted]), predict_seconds=predict_seconds)
     return dict(zip(candidates_of(fit), (vote, trial), strict=True))
 
 
@@ -137,16 +124,16 @@ def run_estimator(
     """The trial of any classifier, which is judged by its own ``predict``."""
     model, fit_seconds, messages = _timed_fit(lambda: fit_estimator(estimator, train, classes))
     predicted, predict_seconds = _timed(model.predict, test.X)
-    answers = Answers(np.searchsorted(classes, predicted.ravel()))
+    predictions = Predictions(np.searchsorted(classes, predicted.ravel()))
     if has_probabilities(model):
         with np.errstate(divide="ignore"):
             log_proba = np.log(to_numpy(model.predict_proba(test.X)), dtype=np.float64)
         if np.isnan(log_proba).any():
             raise InputError("It gave NaN for a probability.")
         known = np.searchsorted(classes, model.classes_)
-        probable = answers_from(log_proba, known, test.codes, len(classes))
-        answers = replace(probable, predicted=answers.predicted)
-    return Trial(answers, fit_seconds, predict_seconds, messages, model)
+        probable = predictions_from(log_proba, known, test.codes, len(classes))
+        predictions = replace(probable, predicted=predictions.predicted)
+    return Trial(predictions, fit_seconds, predict_seconds, messages, model)
 
 
 def _timed_fit(fit: Callable[[], Any]) -> tuple[Any, float, tuple[str, ...]]:
@@ -164,21 +151,6 @@ def _timed(predict: Callable[[Features], Array], X: Features) -> tuple[Array, fl
     predict(X)
     start = time.perf_counter()
     return to_numpy(predict(X)), time.perf_counter() - start
-
-
-def answers_from(log_proba: Floats, known: Ints, codes: Ints, n_classes: int) -> Answers:
-    """Rows of a class that the model lacks are scored against a spare column of zeros."""
-    columns = np.full(max(n_classes, codes.max() + 1), len(known))
-    columns[known] = np.arange(len(known))
-    padded = np.pad(log_proba, [(0, 0), (0, 1)], constant_values=-np.inf)
-    proba = np.exp(padded)
-    return Answers(
-        predicted=known[log_proba.argmax(axis=1)],
-        confidence=proba.max(axis=1),
-        log_loss=metrics.row_log_loss(columns[codes], padded),
-        brier=metrics.row_brier(columns[codes], proba),
-        proba=proba[:, columns[:n_classes]],
-    )
 
 
 def _ties_and_cycles(model: OneVsOneModel, test: LabelledRows) -> dict[str, Bools]:

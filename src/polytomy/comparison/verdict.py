@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from polytomy.comparison.names import OURS, has_kernel, joined, named, title
+from polytomy.comparison.predictions import Predictions
 from polytomy.comparison.statistics import Difference, HeldOutRows
-from polytomy.comparison.trials import Answers
 from polytomy.errors import on_command_line
 from polytomy.evaluation.verdict import on_calibration
 from polytomy.models.metrics import METRICS
@@ -31,18 +31,15 @@ class Verdict:
 
 @dataclass(frozen=True, eq=False)
 class PairedScores:
-    """The answers of the candidates that ran, simplest first, and of the baselines."""
+    """The predictions of the candidates that ran, simplest first, and of the baselines."""
 
     tested: HeldOutRows
-    answers: Mapping[str, Answers]
-    majority: Answers
+    predictions: Mapping[str, Predictions]
+    baselines: Mapping[str, Predictions]
     metric: str  # accuracy, or balanced accuracy
-    boosting: Answers | None = None
 
-    def of(self, name: str) -> Answers:
-        if name == "boosting" and self.boosting is not None:
-            return self.boosting
-        return self.majority if name == "commonest" else self.answers[name]
+    def of(self, name: str) -> Predictions:
+        return self.baselines[name] if name in self.baselines else self.predictions[name]
 
     def has_probabilities(self, name: str) -> bool:
         return self.of(name).log_loss is not None
@@ -52,23 +49,21 @@ class PairedScores:
         assert estimate is not None
         return estimate.value
 
-    def gap(self, first: str, second: str, metric: str) -> Difference:
-        difference = self.tested.difference(self.of(first), self.of(second), metric)
-        assert difference is not None
-        return difference
+    def difference(self, first: str, second: str, metric: str) -> Difference:
+        return self.tested.difference(self.of(first), self.of(second), metric)
 
     def no_better_than_guessing(self, name: str) -> bool:
-        gain = self.gap(name, "commonest", self.metric)
+        gain = self.difference(name, "commonest", self.metric)
         # Not gain.clear: on two or three folds the t-test would miss even a large gain.
         return gain.value <= 2 * gain.standard_error
 
 
 def judge(paired: PairedScores, absent: Sequence[str] = ()) -> Verdict:
     """Apply the rule above. The ``absent`` candidates failed, or were skipped for their cost."""
-    names = list(paired.answers)
+    names = list(paired.predictions)
     has_proba = paired.has_probabilities
     leader = max(names, key=lambda name: (paired.score(name, paired.metric), has_proba(name)))
-    accurate = [name for name in names if not paired.gap(leader, name, paired.metric).clear]
+    accurate = [name for name in names if not paired.difference(leader, name, paired.metric).clear]
     reasons = [_on_accuracy(paired, leader, accurate)]
     left = [name for name in accurate if has_proba(name)] or accurate
     if without_proba := [name for name in accurate if name not in left]:
@@ -79,7 +74,9 @@ def judge(paired: PairedScores, absent: Sequence[str] = ()) -> Verdict:
         reasons[0] += f" {named(without_proba)} {gives} no probabilities{coupled}."
     if len(left) > 1 and has_proba(left[0]):
         judged, lowest_loss = left, min(left, key=lambda name: paired.score(name, "log_loss"))
-        left = [name for name in judged if not paired.gap(name, lowest_loss, "log_loss").clear]
+        left = [
+            name for name in judged if not paired.difference(name, lowest_loss, "log_loss").clear
+        ]
         reasons.append(_on_log_loss(paired, judged, left, lowest_loss))
     choice = left[0]
     winner = choice if len(left) == 1 and len(names) > 1 else None
@@ -105,7 +102,7 @@ def judge(paired: PairedScores, absent: Sequence[str] = ()) -> Verdict:
 
 
 def _headline(paired: PairedScores, accurate: list[str], left: list[str]) -> str:
-    names, choice = list(paired.answers), left[0]
+    names, choice = list(paired.predictions), left[0]
     if len(names) == 1:
         return f"Use {named([choice])}, the only candidate that ran."
     if len(left) == 1:
@@ -121,31 +118,31 @@ def _headline(paired: PairedScores, accurate: list[str], left: list[str]) -> str
 
 def _on_boosting(paired: PairedScores, accurate: list[str]) -> tuple[float | None, str]:
     """Boosting's lead over our best, if it clearly beats every candidate; and how it did."""
-    ours, metric = [name for name in paired.answers if name in OURS], paired.metric
-    if paired.boosting is None:
+    ours, metric = [name for name in paired.predictions if name in OURS], paired.metric
+    if "boosting" not in paired.baselines:
         return None, ""
     best = max(ours or accurate, key=lambda name: paired.score(name, metric))
-    gaps = {name: paired.gap("boosting", name, metric) for name in paired.answers}
-    beaten = {name for name, gap in gaps.items() if gap.clear and gap.value > 0}
-    gap, what = gaps[best], METRICS[metric].lower()
+    leads = {name: paired.difference("boosting", name, metric) for name in paired.predictions}
+    beaten = {name for name, lead in leads.items() if lead.clear and lead.value > 0}
+    lead, what = leads[best], METRICS[metric].lower()
     figures = (
         f"its {what} is {paired.score('boosting', metric):.1%}, against "
         f"{paired.score(best, metric):.1%} for {named([best])}"
     )
     if not ours or not beaten.issuperset(ours):
-        how = "clearly worse" if gap.clear and gap.value < 0 else "not clearly better"
+        how = "clearly worse" if lead.clear and lead.value < 0 else "not clearly better"
         return None, f"Gradient boosting, the baseline, is {how}: {figures}."
     kernel = "" if any(map(has_kernel, ours)) else f"{_WITH_KERNEL[on_command_line()]} or "
     remark = (
         "Gradient boosting (scikit-learn's, at its defaults) is clearly better than all of "
-        f"polytomy's models that ran: {figures}, a lead of {100 * gap.low:.1f} to "
-        f"{100 * gap.high:.1f} points. If accuracy is what counts, try {kernel}boosting."
+        f"polytomy's models that ran: {figures}, a lead of {100 * lead.low:.1f} to "
+        f"{100 * lead.high:.1f} points. If accuracy is what counts, try {kernel}boosting."
     )
-    return (gap.value if len(beaten) == len(gaps) else None), remark
+    return (lead.value if len(beaten) == len(leads) else None), remark
 
 
 def _on_accuracy(paired: PairedScores, leader: str, accurate: list[str]) -> str:
-    metric, names = paired.metric, list(paired.answers)
+    metric, names = paired.metric, list(paired.predictions)
     what, best = METRICS[metric], paired.score(leader, metric)
     if len(names) == 1:
         return f"Its {what.lower()} is {best:.1%}."
@@ -155,7 +152,7 @@ def _on_accuracy(paired: PairedScores, leader: str, accurate: list[str]) -> str:
             return f"{what} is {best:.1%} for each."
         return f"{what} runs from {worst:.1%} to {best:.1%}, a gap that chance could explain."
     behind = [
-        f"{named([name])} by {100 * paired.gap(leader, name, metric).value:.1f} points"
+        f"{named([name])} by {100 * paired.difference(leader, name, metric).value:.1f} points"
         for name in names
         if name not in accurate
     ]
@@ -194,7 +191,7 @@ def _no_better_than_guessing(paired: PairedScores, leader: str) -> str | None:
 
 
 def _on_calibration(paired: PairedScores, name: str) -> str:
-    bins = paired.tested.reliability(paired.answers[name])
+    bins = paired.tested.reliability(paired.predictions[name])
     if bins is None:
         return f"{title(name)} gives no probabilities. Calibrate it if you need them."
     return on_calibration(bins, named([name]))

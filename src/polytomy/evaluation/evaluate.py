@@ -21,7 +21,6 @@ from polytomy.estimators.inputs.arguments import has_probabilities, is_estimator
 from polytomy.estimators.table_encoder import TableEncoder
 from polytomy.estimators.wrappers.decision import with_encoder_in_front
 from polytomy.evaluation.columns import ColumnFacts, sample_of
-from polytomy.evaluation.fits import add_probabilities, sums_of_fit
 from polytomy.evaluation.results import Evaluation
 from polytomy.evaluation.sums import RowSums, Scored
 from polytomy.explanation.result import Explanation
@@ -108,15 +107,18 @@ def _of_classifier(model: Any, X: Any, y: Any, sample_weight: Any) -> Evaluation
 
 
 def _of_fit(fit: ResultTable, X: Any, y: Any, sample_weight: Any) -> Evaluation:
+    """A fit of ``mlogit`` or ``ologit`` predicts the most probable class."""
     from polytomy.inference.results.coefficients import CoefficientTable
 
     if not isinstance(fit, CoefficientTable):
         raise InputError("A table of results predicts nothing. Pass the fit of mlogit or ologit.")
-    proba, sums = fit.predict_proba(X), sums_of_fit(fit)
+    proba, classes = fit.predict_proba(X), np.array(fit.classes, dtype=object)
     labels = validation.as_labels(y, len(proba))
-    left_out = add_probabilities(
-        sums, proba, labels, validation.row_weights(sample_weight, len(proba))
-    )
+    weights = validation.row_weights(sample_weight, len(proba))
+    sums = RowSums(classes, ranks=np.arange(len(classes)) if fit._is_ordinal else None)
+    known = ~np.isnan(proba).any(axis=1)
+    proba, left_out = proba[known], int(np.count_nonzero(~known))
+    sums.add(Scored(proba.argmax(axis=1), proba, proba), sums.codes(labels[known]), weights[known])
     note = (
         f"The fit gives no probabilities for {counted(left_out, 'row')}, as where a value is "
         "missing. The figures are those of the other rows."

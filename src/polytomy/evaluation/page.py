@@ -13,7 +13,6 @@ from polytomy.models.intervals import Estimate
 from polytomy.report import charts, heatmaps
 from polytomy.report.canvas import Drawing
 from polytomy.report.html import render
-from polytomy.version import __version__
 
 _LISTED_PAIRS = 10
 _LISTED_COLUMNS = 15
@@ -47,7 +46,7 @@ def chart(summary: Summary, kind: str) -> Drawing:
         raise InputError(f"This model gives no probabilities, so it has no {kind} chart.")
     if kind == "reliability":
         return charts.reliability_chart("Reliability", bins)
-    points, scores = summary.steady_abstention(), summary.scores
+    points, scores = summary.abstention_curve(), summary.scores
     answered, accuracy = (np.array([p[key] for p in points]) for key in ("answered", "accuracy"))
     own = [scores[name].value for name in ("answered", "accuracy_answered") if name in scores]
     return charts.abstention_chart(answered, accuracy, own if len(own) == 2 else None)
@@ -59,7 +58,6 @@ def page(summary: Summary, columns: ColumnFacts, title: str | None) -> str:
     return render(
         "evaluation.html",
         title=title or "How good is the model?",
-        version=__version__,
         summary=summary,
         titles=TITLES,
         meanings=_MEANINGS,
@@ -75,13 +73,13 @@ def class_sections(
     """Each class's recall, worst first; the hardest pairs; and one confusion matrix."""
     K = len(labels)
     matrix, support = matrix[:K], matrix.sum(axis=1)
-    judged = [(recall, k) for k, recall in enumerate(recalls) if recall is not None]
+    present = [(recall, k) for k, recall in enumerate(recalls) if recall is not None]
     return {
         "recalls": [
             {"label": labels[k], "recall": recall, "rows": _of(matrix[k, k], support[k])}
-            for recall, k in sorted(judged, key=lambda pair: pair[0].value)
+            for recall, k in sorted(present, key=lambda pair: pair[0].value)
         ],
-        "pairs": _hardest_pairs(matrix, labels),
+        "pairs": _most_confused_pairs(matrix, labels),
         "matrix": heatmaps.confusion_chart("", matrix, labels, _LEGIBLE_MATRIX).svg("confusion"),
         "left_out": max(K - _LEGIBLE_MATRIX, 0),
         "count": K,
@@ -118,7 +116,7 @@ def _bars(values: dict[str, float], form: str) -> list[dict[str, Any]]:
     ]
 
 
-def _hardest_pairs(matrix: Floats, labels: Sequence[Any]) -> list[dict[str, Any]]:
+def _most_confused_pairs(matrix: Floats, labels: Sequence[Any]) -> list[dict[str, Any]]:
     rates = np.triu(heatmaps.mix_up_rates(matrix))
     worst = np.argsort(-rates, axis=None, kind="stable")[: min(len(labels), _LISTED_PAIRS)]
     mixed, totals = matrix + matrix.T, matrix.sum(axis=1)

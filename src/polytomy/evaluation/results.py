@@ -24,7 +24,7 @@ class Evaluation:
     baseline : dict
         The same figures for a model that knows only how common each class is in these rows.
     cautions : list of str
-        What deserves a look.
+        Warnings about the data and the predictions.
     classes : list
     confusion : ndarray of shape (K, K)
         Rows, or their weight, by true class and predicted class.
@@ -42,9 +42,9 @@ class Evaluation:
            [ 0,  2, 23]])
     """
 
-    def __init__(self, sums: RowSums, columns: ColumnFacts, cautions: Sequence[str] = ()) -> None:
+    def __init__(self, sums: RowSums, columns: ColumnFacts, warnings: Sequence[str] = ()) -> None:
         summary = self._summary = Summary(sums)
-        summary.warnings += cautions
+        summary.warnings += warnings
         self._columns, self.cautions = columns, summary.warnings
         self.verdict = " ".join([summary.headline, *summary.reasons])
         self.scores, self.baseline = summary.scores, summary.baseline
@@ -71,7 +71,7 @@ class Evaluation:
             "rows_of_unknown_class": sums.n_unknown,
             **{name: self.scores[name].value if name in self.scores else None for name in TITLES},
             "intervals": {name: [score.low, score.high] for name, score in self.scores.items()},
-            "baseline": {"class": summary.commonest, **self.baseline},
+            "baseline": {"class": summary.majority_label, **self.baseline},
             "method": summary.method(),
             "classes": self.classes,
             "per_class": summary.per_class(),

@@ -13,7 +13,7 @@ from polytomy.evaluation.sums import TOP, RowSums
 from polytomy.io.names import counted, listing
 from polytomy.models.metrics import METRICS
 from polytomy.report.html import render
-from polytomy.report.text import format_table, wrapped
+from polytomy.report.text import TextTable, format_table, wrapped
 
 TITLES = {
     "accuracy": METRICS["accuracy"],
@@ -38,8 +38,6 @@ _WORST_CONFUSIONS = 20
 _FEWEST_ANSWERED = 10
 _LISTED_THRESHOLDS = (0.0, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
-TextTable = tuple[list[str], list[list[Any]]]
-
 
 class Summary:
     """The scores of finished sums, and what they mean."""
@@ -53,11 +51,11 @@ class Summary:
         self.classes = [labels[k] for k in self._order]
         self.confusion, found = sums.confusion(), sums.scores()
         self.scores = {name: found[name] for name in TITLES if name in found}
-        self.guess = int(self.confusion.support[:-1].argmax())
-        self.commonest, recalls = labels[self.guess], self.confusion.recalls()
+        self.majority = int(self.confusion.support[:-1].argmax())
+        self.majority_label, recalls = labels[self.majority], self.confusion.recalls()
         self.recalls = [recalls[k] for k in self._order]
-        self.headline, self.beats_guessing = (
-            verdict.headline(self.confusion, self.guess, self.commonest)
+        self.headline, self.beats_baseline = (
+            verdict.headline(self.confusion, self.majority, self.majority_label)
             if sums.costs is None
             else verdict.cost_headline(self.confusion, sums.costs, labels)
         )
@@ -67,7 +65,7 @@ class Summary:
     def baseline(self) -> dict[str, float]:
         """The scores of a model that knows only how common each class is in these rows."""
         shares, costs = self.confusion.support, self.sums.costs
-        constant = self.confusion.always(self.guess).scores(self.sums.ranks)
+        constant = self.confusion.always(self.majority).scores(self.sums.ranks)
         found = {name: score.value for name, score in constant.items()}
         found |= {f"top_{k}_accuracy": np.sort(shares[:-1])[-k:].sum() for k in TOP}
         seen = shares[shares > 0]
@@ -125,14 +123,14 @@ class Summary:
             for k, recall in enumerate(self.recalls)
         ]
 
-    def steady_abstention(self) -> list[dict[str, float]]:
+    def abstention_curve(self) -> list[dict[str, float]]:
         """Without the thresholds that leave too few rows to have an accuracy worth showing."""
         least = min(_FEWEST_ANSWERED / self.confusion.rows, 0.5)
         return [point for point in self.sums.abstention() if point["answered"] >= least]
 
     def abstention_table(self) -> TextTable:
         """Accuracy against the share answered, at round thresholds that differ in effect."""
-        points = [p for p in self.steady_abstention() if p["min_confidence"] in _LISTED_THRESHOLDS]
+        points = [p for p in self.abstention_curve() if p["min_confidence"] in _LISTED_THRESHOLDS]
         distinct = {point["answered"]: point for point in reversed(points)}
         rows = [
             [f"{p['min_confidence']:.0%}", f"{p['answered']:.1%}", f"{p['accuracy']:.1%}"]

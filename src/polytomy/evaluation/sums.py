@@ -86,7 +86,8 @@ class RowSums:
         self._unknown: Counter[Any] = Counter()
         self._unit = 0.0  # weights are divided by it, as their squares could overflow
         self._means: dict[str, _Moments] = {}
-        self._right, self._excess = _Moments(len(THRESHOLDS)), _Moments(metrics.BINS)
+        self._right = _Moments(len(THRESHOLDS))
+        self._confidence, self._excess = _Moments(metrics.BINS), _Moments(metrics.BINS)
         self._auc = AucSample(K)
 
     def codes(self, y: Labels) -> Ints:
@@ -120,10 +121,9 @@ class RowSums:
         if scored.proba is not None:
             confidence = scored.proba.max(axis=1)
             excess = confidence - (scored.proba.argmax(axis=1) == codes)
-            self._excess.add(excess, weights, metrics.confidence_bins(confidence))
-            self._means.setdefault("confidence", _Moments(metrics.BINS)).add(
-                confidence, weights, metrics.confidence_bins(confidence)
-            )
+            bins = metrics.confidence_bins(confidence)
+            self._confidence.add(confidence, weights, bins)
+            self._excess.add(excess, weights, bins)
             self._right.add(right, weights, np.searchsorted(THRESHOLDS, confidence, "right") - 1)
             self._auc.add(codes, scored.proba, weights)
 
@@ -131,8 +131,8 @@ class RowSums:
         rows, K = np.arange(len(codes)), len(self.classes)
         values: dict[str, Array] = {}
         if scored.ranking is not None:
-            places = _places(scored.ranking, codes)
-            values |= {f"top_{k}_accuracy": places < k for k in TOP if k < K}
+            ranks = _rank_of_true_class(scored.ranking, codes)
+            values |= {f"top_{k}_accuracy": ranks < k for k in TOP if k < K}
         if scored.proba is not None:
             proba = np.pad(scored.proba, [(0, 0), (0, 1)])
             with np.errstate(divide="ignore"):
@@ -178,9 +178,9 @@ class RowSums:
                 found[name] = sums.mean(self.costs.max(), self.costs.min())
             elif name in ("log_loss", "brier", "mean_set_size"):
                 found[name] = sums.mean(2.0 if name == "brier" else np.inf)
-            elif name != "confidence":
+            else:
                 found[name] = sums.share()
-        if "confidence" in self._means:
+        if self._confidence.weight.any():
             found["auc"] = self._auc.estimate(confusion.support)
             found["calibration_error"] = self._excess.mean_by_sign_of_bin()
         return {name: score for name, score in found.items() if score is not None}
@@ -191,9 +191,9 @@ class RowSums:
         return self._auc.n_rows
 
     def reliability(self) -> metrics.Reliability | None:
-        if (stated := self._means.get("confidence")) is None:
+        stated = self._confidence
+        if not (used := stated.weight > 0).any():
             return None
-        used = stated.weight > 0
         weight, total = stated.weight[used], stated.total[used]
         accuracy = np.clip((total - self._excess.total[used]) / weight, 0, 1)
         return metrics.Reliability(
@@ -210,10 +210,10 @@ class RowSums:
         ]
 
 
-def _places(ranking: Array, codes: Ints) -> Ints:
+def _rank_of_true_class(ranking: Array, codes: Ints) -> Ints:
     """How many classes come before each row's own. A tie goes to the first, as in ``argmax``."""
     K = ranking.shape[1]
     own = ranking[np.arange(len(codes)), np.minimum(codes, K - 1), None]
     ahead = (ranking > own) | ((ranking == own) & (np.arange(K) < codes[:, None]))
-    places: Ints = np.where(codes < K, ahead.sum(axis=1), K)
-    return places
+    ranks: Ints = np.where(codes < K, ahead.sum(axis=1), K)
+    return ranks

@@ -15,10 +15,10 @@ from polytomy.models.metrics import Reliability
 _HARMLESS_ERROR = 0.02
 
 
-def headline(confusion: Confusion, guess: int, label: object) -> tuple[str, bool]:
-    """Accuracy against that of always answering ``guess``, and whether it is clearly higher."""
-    gain, error = confusion.gain_over(guess)
-    baseline = float(confusion.support[guess])
+def headline(confusion: Confusion, majority: int, label: object) -> tuple[str, bool]:
+    """Accuracy against that of always answering ``majority``, and whether it is clearly higher."""
+    gain, error = confusion.gain_over(majority)
+    baseline = float(confusion.support[majority])
     accuracy, always = f"{gain + baseline:z.1%}", f"always answering {quote(label)}"
     if gain > Z * error:
         return (

@@ -76,7 +76,7 @@ class Importance:
 
     def plot(self, top: int) -> "Drawing":
         """Bars for the columns; or for the words, if the only column is text."""
-        from polytomy.report.bars import bar_chart
+        from polytomy.report.charts import bar_chart
 
         words = self._words(top) if len(self.by_column) == 1 else {}
         title = f"The {'words' if words else 'columns'} that matter"

@@ -158,11 +158,11 @@ class Explanation:
         shape = len(lengths), min(top, shares.shape[1])
         rows = np.arange(len(lengths)).repeat(lengths)
         order = np.lexsort((shares.indices, -np.abs(shares.data), rows))
-        places = np.arange(len(rows)) - shares.indptr[rows]
-        kept = places < top
+        positions = np.arange(len(rows)) - shares.indptr[rows]
+        kept = positions < top
         inputs, values = np.full(shape, -1), np.full(shape, np.nan)
-        inputs[rows[kept], places[kept]] = shares.indices[order[kept]]
-        values[rows[kept], places[kept]] = shares.data[order[kept]]
+        inputs[rows[kept], positions[kept]] = shares.indices[order[kept]]
+        values[rows[kept], positions[kept]] = shares.data[order[kept]]
         return inputs, values
 
 

@@ -63,7 +63,7 @@ class RowReasons:
         return "\n\n".join(sections)
 
     def plot(self, top: int) -> "Drawing":
-        from polytomy.report.bars import bar_chart
+        from polytomy.report.charts import bar_chart
 
         return bar_chart(self._title, dict(self.reasons[:top]), "Change in the log-odds")
 

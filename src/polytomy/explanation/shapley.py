@@ -38,7 +38,7 @@ class Shapley:
 
     @cached_property
     def orders(self) -> list[Ints]:
-        """For each order, the place of every input in it.
+        """For each order, the position of every input in it.
 
         An order comes with its reverse, which makes the mean exact for interactions of two inputs.
         """
@@ -49,7 +49,7 @@ class Shapley:
         pairs = min(max(_PREDICTIONS // (2 * usual), _FEWEST_PAIRS), _MOST_PAIRS)
         random = np.random.RandomState(0)  # whose stream NumPy will never change
         drawn = [random.permutation(size) for _ in range(pairs)]
-        return [*drawn, *(size - 1 - places for places in drawn)]
+        return [*drawn, *(size - 1 - positions for positions in drawn)]
 
     def contributions(
         self, X: Features, deviations: csr_array, first: Ints, second: Ints
@@ -59,21 +59,21 @@ class Shapley:
         shares.sort_indices()
         # One step for each input in which a row differs from the reference.
         lengths = np.diff(shares.indptr)
-        rows, opening = np.arange(len(first)).repeat(lengths), shares.indptr[:-1][lengths > 0]
+        rows, first_steps = np.arange(len(first)).repeat(lengths), shares.indptr[:-1][lengths > 0]
         start = self.reference[None]
         at_start = self._logs(csr_array(start) if self.sparse else start)[0]
         base = at_start[first] - at_start[second]
         shares.data = np.zeros(len(rows))
-        for places in self.orders if len(rows) else ():
-            steps = np.lexsort((places[shares.indices], rows))
-            last = places[shares.indices[steps]]
+        for positions in self.orders if len(rows) else ():
+            steps = np.lexsort((positions[shares.indices], rows))
+            last = positions[shares.indices[steps]]
             after = np.empty(len(rows))
             for block in self._blocks(deviations, rows):
                 own, each = rows[block], np.arange(block.stop - block.start)
-                logs = self._logs(self._switched(X, own, places, last[block]))
+                logs = self._logs(self._switched(X, own, positions, last[block]))
                 after[block] = logs[each, first[own]] - logs[each, second[own]]
             before = np.roll(after, 1)
-            before[opening] = base[lengths > 0]
+            before[first_steps] = base[lengths > 0]
             shares.data[steps] += (after - before) / len(self.orders)
         return base, shares
 
@@ -87,14 +87,14 @@ class Shapley:
         step = max(1, _BLOCK_VALUES // (int(width) + self.n_classes))
         return (slice(at, min(at + step, len(rows))) for at in range(0, len(rows), step))
 
-    def _switched(self, X: Features, rows: Ints, places: Ints, last: Ints) -> Features:
-        """``X[rows]`` in the inputs up to the place ``last``, and the reference in the rest."""
-        turn = places[self.inputs.of_feature]
+    def _switched(self, X: Features, rows: Ints, positions: Ints, last: Ints) -> Features:
+        """``X[rows]`` in the inputs up to the position ``last``, and the reference in the rest."""
+        position = positions[self.inputs.of_feature]
         if not self.sparse:
-            return np.where(turn <= last[:, None], dense(X[rows]), self.reference)
+            return np.where(position <= last[:, None], dense(X[rows]), self.reference)
         own, rest = cast(Sparse, X)[rows], repeated(self.reference, len(rows))
-        own.data *= turn[own.indices] <= last.repeat(np.diff(own.indptr))
-        rest.data *= turn[rest.indices] > last.repeat(np.diff(rest.indptr))
+        own.data *= position[own.indices] <= last.repeat(np.diff(own.indptr))
+        rest.data *= position[rest.indices] > last.repeat(np.diff(rest.indptr))
         return cast(Features, own + rest)
 
 

@@ -19,8 +19,8 @@ class Precision(NamedTuple):
     """The tolerances that suit one floating-point type."""
 
     epsilon: float
-    relative: float  # a change this small, beside its value, is none
-    absolute: float  # a gradient this small, beside the pairs' weight, is none
+    relative: float  # a change this precision, beside its value, is none
+    absolute: float  # a gradient this precision, beside the pairs' weight, is none
     ridge: float  # keeps the Hessian invertible
     floor: float  # stands in for 0 under a logarithm or a division
 
@@ -39,17 +39,19 @@ def hastie_tibshirani(r: Array, weights: Array) -> Array:
     xp = namespace(r)
     weights = xp.where(identity(r.shape[-1], r), 0.0, weights)
     wins = r * (weights / xp.max(weights))
-    small = precision_of(r)
-    answer = xp.log(xp.sum(wins, axis=2) + small.floor) - xp.log(xp.sum(wins, axis=1) + small.floor)
-    answer = xp.clip(answer, -40.0, 40.0)
+    precision = precision_of(r)
+    solution = xp.log(xp.sum(wins, axis=2) + precision.floor) - xp.log(
+        xp.sum(wins, axis=1) + precision.floor
+    )
+    solution = xp.clip(solution, -40.0, 40.0)
 
     rows = like(range(r.shape[0]), r)
-    log_p, damping = answer, xp.full_like(answer[:, 0], 0.1)
+    log_p, damping = solution, xp.full_like(solution[:, 0], 0.1)
     value, fitted = _evaluate(log_p, wins)
     for _ in range(_MAX_STEPS):
         descent, curvature, active = _derivatives(log_p, fitted, wins)
         if not xp.any(active):
-            return softmax(answer)
+            return softmax(solution)
         if not xp.all(active):
             state = rows, log_p, damping, value, fitted, wins, descent, curvature
             rows, log_p, damping, value, fitted, wins, descent, curvature = (
@@ -57,19 +59,19 @@ def hastie_tibshirani(r: Array, weights: Array) -> Array:
             )
         trial = log_p + _step(descent, curvature, damping)
         trial_value, trial_fitted = _evaluate(trial, wins)
-        better = trial_value <= value * (1 + small.relative)
+        better = trial_value <= value * (1 + precision.relative)
         damping = xp.where(better, damping / 4, xp.clip(damping * 8, 0.01, None))
         log_p = xp.where(better[:, None], trial, log_p)
         value = xp.where(better, trial_value, value)
         fitted = xp.where(better[:, None, None], trial_fitted, fitted)
-        answer[rows] = log_p
+        solution[rows] = log_p
     warnings.warn(
         f"Hastie-Tibshirani coupling did not converge in {_MAX_STEPS} steps for {rows.shape[0]} "
         'rows, so their probabilities are approximate. "wu-lin-weng" needs no iteration.',
         ConvergenceWarning,
         stacklevel=2,
     )
-    return softmax(answer)
+    return softmax(solution)
 
 
 def _evaluate(log_p: Array, wins: Array) -> tuple[Array, Array]:
@@ -89,17 +91,21 @@ def _derivatives(log_p: Array, fitted: Array, wins: Array) -> tuple[Array, Array
     descent = xp.sum(residuals - residuals.mT, axis=2)
     games = wins + wins.mT
     curvature = games * fitted * fitted.mT
-    small = precision_of(log_p)
-    resolution = small.relative + 8 * small.epsilon * xp.max(xp.abs(log_p), axis=1, keepdims=True)
-    allowed = resolution * xp.sum(curvature, axis=2) + small.absolute * xp.sum(games, axis=2)
+    precision = precision_of(log_p)
+    resolution = precision.relative + 8 * precision.epsilon * xp.max(
+        xp.abs(log_p), axis=1, keepdims=True
+    )
+    allowed = resolution * xp.sum(curvature, axis=2) + precision.absolute * xp.sum(games, axis=2)
     return descent, curvature, xp.any(xp.abs(descent) > allowed, axis=1)
 
 
 def _step(descent: Array, curvature: Array, damping: Array) -> Array:
     """A Newton step in which no class moves further than ``1 / damping``."""
     xp = namespace(descent)
-    small = precision_of(descent)
-    diagonal = xp.sum(curvature, axis=2) * (1 + small.ridge) + damping[:, None] * xp.abs(descent)
-    diagonal = diagonal + small.floor ** (2 / 3)
+    precision = precision_of(descent)
+    diagonal = xp.sum(curvature, axis=2) * (1 + precision.ridge) + damping[:, None] * xp.abs(
+        descent
+    )
+    diagonal = diagonal + precision.floor ** (2 / 3)
     system = xp.where(identity(descent.shape[1], descent), diagonal[:, :, None], -curvature)
     return xp.linalg.solve(system, descent[:, :, None])[:, :, 0]

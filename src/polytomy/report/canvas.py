@@ -11,6 +11,7 @@ from markupsafe import Markup, escape
 from matplotlib import font_manager, rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 from rich.cells import cell_len, set_cell_size
 
 from polytomy.report.text import printable
@@ -83,10 +84,15 @@ def canvas(
     return figure, axes
 
 
-def lettering(size: float = FONT_SIZE, color: str = INK) -> dict[str, Any]:
+def text_style(size: float = FONT_SIZE, color: str = INK) -> dict[str, Any]:
     """Text options under which a label is drawn as written: ``$`` starts no formula."""
     plain = {"parse_math": False, "usetex": False}
     return {"fontsize": size, "color": color, "fontfamily": _families(), **plain}
+
+
+def round_ticks(most: int, *, symmetric: bool = False) -> MaxNLocator:
+    """Ticks at multiples of 1, 2 or 5 times a power of ten, with up to ``most`` steps between."""
+    return MaxNLocator(most, symmetric=symmetric, steps=[1, 2, 5, 10])
 
 
 def shortened(label: object, cells: int) -> str:

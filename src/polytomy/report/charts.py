@@ -1,11 +1,11 @@
-"""Small charts: intervals, reliability diagrams and the paths of C."""
+"""Small charts: bars, intervals, reliability diagrams and the paths of C."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, Locator, LogLocator, NullLocator
 
 from polytomy.arrays import Floats
 from polytomy.models.base import CPath
@@ -21,8 +21,9 @@ from polytomy.report.canvas import (
     RULE,
     Drawing,
     canvas,
-    lettering,
+    round_ticks,
     shortened,
+    text_style,
     text_width,
 )
 
@@ -30,7 +31,7 @@ _WIDTH = 300
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-class Gap(NamedTuple):
+class Interval(NamedTuple):
     """A difference with its interval. ``better`` is None when the data cannot tell."""
 
     label: str
@@ -40,29 +41,47 @@ class Gap(NamedTuple):
     better: bool | None
 
 
-def gaps_chart(title: str, gaps: Sequence[Gap], *, higher_is_better: bool) -> Drawing:
+def bar_chart(title: str, values: Mapping[str, float], measure: str) -> Drawing:
+    """A bar for each of ``values``, from the top down: blue above 0, and red below."""
+    labels, lengths = [shortened(name, 32) for name in values], list(values.values())
+    left = text_width(labels or [""], FONT_SIZE) + 12
+    height = 22 * max(1, len(labels))
+    figure, axes = canvas(title, (340, height), (32, 16, 44, left))
+    colors = [RED if length < 0 else BLUE for length in lengths]
+    axes.barh(range(len(labels)), lengths, 0.68, color=colors)
+    axes.axvline(0, color=INK, lw=1)
+    _label_rows(axes, labels, round_ticks(5))
+    axes.set_xlabel(measure, **text_style(11, MUTED))
+    top = 1 - 6 / (height + 76)
+    figure.text(0.01, top, shortened(title, 48), va="top", weight="bold", **text_style(13))
+    return figure
+
+
+def differences_chart(
+    title: str, intervals: Sequence[Interval], *, higher_is_better: bool
+) -> Drawing:
     """Each difference as a dot on its interval, around a line at zero."""
-    labels = [shortened(gap.label, 18) for gap in gaps]
+    labels = [shortened(interval.label, 18) for interval in intervals]
     left = text_width(labels, FONT_SIZE) + 8
-    figure, axes = canvas(title, (_WIDTH - left, 28 * len(gaps)), (30, 16, 46, left))
-    half_width = 1.15 * max(max(abs(gap.low), abs(gap.high)) for gap in gaps) or 1.0
-    for row, gap in enumerate(gaps):
-        color = MUTED if gap.better is None else GREEN if gap.better else RED
-        face = "white" if gap.better is None else color
-        axes.plot([gap.low, gap.high], [row, row], color=color, lw=2, solid_capstyle="round")
-        axes.plot(gap.value, row, "o", color=color, mfc=face, ms=7, mew=1.6)
+    figure, axes = canvas(title, (_WIDTH - left, 28 * len(intervals)), (30, 16, 46, left))
+    half_width = (
+        1.15 * max(max(abs(interval.low), abs(interval.high)) for interval in intervals) or 1.0
+    )
+    for row, interval in enumerate(intervals):
+        color = MUTED if interval.better is None else GREEN if interval.better else RED
+        face = "white" if interval.better is None else color
+        axes.plot(
+            [interval.low, interval.high], [row, row], color=color, lw=2, solid_capstyle="round"
+        )
+        axes.plot(interval.value, row, "o", color=color, mfc=face, ms=7, mew=1.6)
     axes.axvline(0, color=INK, lw=1, zorder=1)
-    axes.set(xlim=(-half_width, half_width), ylim=(len(gaps) - 0.5, -0.5))
-    axes.set_yticks(range(len(gaps)), labels, **lettering())
-    axes.xaxis.set_major_locator(MaxNLocator(4, symmetric=True, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}".replace("-", "−")))
-    axes.grid(axis="x", color=RULE, lw=0.6)
-    axes.spines["left"].set_visible(False)
+    axes.set_xlim(-half_width, half_width)
+    _label_rows(axes, labels, round_ticks(4, symmetric=True))
     sides = ("← worse", "better →") if higher_is_better else ("← better", "worse →")
     for x, side, text in zip((0, 1), ("left", "right"), sides, strict=True):
-        style = {"ha": side, **lettering(11, MUTED)}
+        style = {"ha": side, **text_style(11, MUTED)}
         axes.annotate(text, (x, 0), (0, -36), "axes fraction", "offset points", **style)
-    _entitle(figure, title)
+    _add_title(figure, title)
     return figure
 
 
@@ -81,8 +100,8 @@ def reliability_chart(title: str, bins: Reliability) -> Drawing:
     axes.set(xlim=(0, 1), ylim=(0, 1))
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_ticks(np.linspace(0, 1, 5), ["0", "25%", "50%", "75%", "100%"])
-    _label(axes, "Confidence stated", "Predictions that were right")
-    _entitle(figure, title, f"error {bins.error:.3f}")
+    _label_axes(axes, "Confidence stated", "Predictions that were right")
+    _add_title(figure, title, f"error {bins.error:.3f}")
     return figure
 
 
@@ -95,11 +114,11 @@ def abstention_chart(answered: Floats, accuracy: Floats, own: Sequence[float] | 
         axes.plot(*own, "o", color=RED, ms=9, mec="white", clip_on=False)
     axes.set(xlim=(0, 1), ylim=(max(min(np.floor(10 * accuracy.min()) / 10, 0.9), 0), 1))
     axes.set_xticks(np.linspace(0, 1, 5), ["0", "25%", "50%", "75%", "100%"])
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(round_ticks(5))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:.0%}"))
     axes.grid(color=RULE, lw=0.6)
-    _label(axes, "Rows answered", "Answers that were right")
-    _entitle(figure, title)
+    _label_axes(axes, "Rows answered", "Answers that were right")
+    _add_title(figure, title)
     return figure
 
 
@@ -115,12 +134,22 @@ def path_chart(title: str, paths: Sequence[CPath], chosen: Sequence[float]) -> D
     axes.xaxis.set_major_locator(LogLocator(numticks=6))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _power_of_ten(x)))
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_locator(round_ticks(5))
     axes.yaxis.set_major_formatter(FuncFormatter(lambda y, _: f"{y:.4g}"))
     axes.grid(color=RULE, lw=0.6)
-    _label(axes, "C (higher is less penalty)", METRICS.get(paths[0].metric, paths[0].metric))
-    _entitle(figure, title)
+    _label_axes(axes, "C (higher is less penalty)", METRICS.get(paths[0].metric, paths[0].metric))
+    _add_title(figure, title)
     return figure
+
+
+def _label_rows(axes: Axes, labels: Sequence[str], ticks: Locator) -> None:
+    """Axes with a row for each label, from the top down, and values across."""
+    axes.set_ylim(max(1, len(labels)) - 0.5, -0.5)
+    axes.set_yticks(range(len(labels)), labels, **text_style())
+    axes.xaxis.set_major_locator(ticks)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{x:.3g}".replace("-", "−")))
+    axes.grid(axis="x", color=RULE, lw=0.6)
+    axes.spines["left"].set_visible(False)
 
 
 def _power_of_ten(x: float) -> str:
@@ -128,11 +157,11 @@ def _power_of_ten(x: float) -> str:
     return f"{x:g}" if -3 < power < 4 else "10" + str(power).translate(_SUPERSCRIPTS)
 
 
-def _label(axes: Axes, x: str, y: str) -> None:
-    axes.set_xlabel(x, **lettering(11, MUTED))
-    axes.set_ylabel(y, labelpad=2, **lettering(11, MUTED))
+def _label_axes(axes: Axes, x: str, y: str) -> None:
+    axes.set_xlabel(x, **text_style(11, MUTED))
+    axes.set_ylabel(y, labelpad=2, **text_style(11, MUTED))
 
 
-def _entitle(figure: Drawing, title: str, aside: str = "") -> None:
-    figure.text(0.01, 0.99, title, va="top", weight="bold", **lettering(13))
-    figure.text(0.96, 0.985, aside, va="top", ha="right", **lettering(11, MUTED))
+def _add_title(figure: Drawing, title: str, aside: str = "") -> None:
+    figure.text(0.01, 0.99, title, va="top", weight="bold", **text_style(13))
+    figure.text(0.96, 0.985, aside, va="top", ha="right", **text_style(11, MUTED))

@@ -32,7 +32,7 @@ from polytomy.report.text import format_table
 
 # Cohen's h for a small effect: 50% against 60%, 5% against 10%, or 0% against 1%.
 _LEAST_EFFECT = 0.2
-_PIECE_VALUES = 2**22
+_BLOCK_VALUES = 2**22
 _ROWS_SHOWN = 30
 
 
@@ -146,29 +146,29 @@ def watched_encoding(fitted: Fitted, encoding: Encoding | None) -> Encoding:
 
 def measure_drift(fitted: Fitted, encoding: Encoding, tables: Iterable[Table]) -> Drift:
     """Compare batches of rows with the references in ``fitted`` and its `watched_encoding`."""
-    reference, watched = fitted.reference, encoding.reference or ()
+    reference, histograms = fitted.reference, encoding.reference or ()
     assert isinstance(reference, Reference)
-    counts = [np.zeros(each.counts.shape if each else 0, np.int64) for each in watched]
+    counts = [np.zeros(each.counts.shape if each else 0, np.int64) for each in histograms]
     predicted = np.zeros(len(fitted.classes), np.int64)
-    step = max(1, _PIECE_VALUES // sum(column.n_stored for column in encoding.used))
+    step = max(1, _BLOCK_VALUES // sum(column.n_stored for column in encoding.used))
     log = CellWarnings()
     for table in tables:
         for start in range(0, table.n_rows, step):
-            piece = table.take(np.arange(start, min(start + step, table.n_rows)))
-            read = encoding.read_cells(piece, log)
-            for at, (column, each) in enumerate(zip(encoding.used, watched, strict=True)):
+            block = table.take(np.arange(start, min(start + step, table.n_rows)))
+            read = encoding.read_cells(block, log)
+            for at, (column, each) in enumerate(zip(encoding.used, histograms, strict=True)):
                 if each is not None:
                     counts[at] += each.count(measures(column, *read[at], each.features))
-            X = encoding.features([values for _, values in read], piece.n_rows)
+            X = encoding.features([values for _, values in read], block.n_rows)
             predicted += count_predictions(fitted.model, X)
     for message in log.messages(guesses_only=True):  # the rest is what the result is about
         warnings.warn(message, DataWarning, stacklevel=3)
     if not (n_rows := int(predicted.sum())):
         raise InputError("There are no rows to compare with those of training.")
-    tests = 1 + sum(each is not None for each in watched)
+    tests = 1 + sum(each is not None for each in histograms)
     columns = tuple(
         _shift(column.name, _events(column, each, now), each.n_rows, n_rows, tests)
-        for column, each, now in zip(encoding.used, watched, counts, strict=True)
+        for column, each, now in zip(encoding.used, histograms, counts, strict=True)
         if each is not None
     )
     events = _prediction_events(fitted, reference, predicted)

@@ -15,13 +15,13 @@ from polytomy.report.canvas import (
     RED,
     Drawing,
     canvas,
-    lettering,
     shortened,
+    text_style,
     text_width,
 )
 
 MOST_IN_MATRIX = 80
-MOST_IN_MAP = 20
+_MOST_IN_MAP = 20
 
 _RIGHT = LinearSegmentedColormap.from_list("right", ["#e8f0fa", BLUE])
 _WRONG = LinearSegmentedColormap.from_list("wrong", ["#fdeee8", "#ee9a7c", RED, "#8d2415"])
@@ -45,7 +45,7 @@ def confusion_chart(
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), np.finfo(float).tiny)
     shown = np.sort(_in_worst_pairs(shares + shares.T, most, fill=True))
     if most < len(labels):
-        shown = shown[_similar_together(mix_up_rates(counts)[np.ix_(shown, shown)])]
+        shown = shown[_clustered_order(mix_up_rates(counts)[np.ix_(shown, shown)])]
     counts, shares = counts[np.ix_(shown, shown)], shares[np.ix_(shown, shown)]
     names = [labels[k] for k in shown]
     figure, axes, cell = _grid(f"Confusion matrix of {title or 'the model'}", names, title)
@@ -59,19 +59,21 @@ def confusion_chart(
         for i, j in zip(rows, columns, strict=True)
     ]
     _number(axes, cell, rows, columns, [_count(n) for n in counts[rows, columns]], depth)
-    axes.set_xlabel("Predicted class", labelpad=8, **lettering(11, MUTED))
-    figure.text(3 / figure.get_figwidth() / 72, _middle(axes), "True class", **_upright())
+    axes.set_xlabel("Predicted class", labelpad=8, **text_style(11, MUTED))
+    box = axes.get_position()
+    left, middle = 3 / figure.get_figwidth() / 72, (box.y0 + box.y1) / 2
+    figure.text(left, middle, "True class", rotation=90, va="center", **text_style(11, MUTED))
     return figure
 
 
 def pairs_chart(title: str, rates: Floats, labels: Sequence[Any]) -> Drawing:
     """The share of each pair's rows that were mixed up, with classes alike side by side."""
-    shown = _in_worst_pairs(rates, MOST_IN_MAP, fill=len(rates) <= MOST_IN_MAP)
+    shown = _in_worst_pairs(rates, _MOST_IN_MAP, fill=len(rates) <= _MOST_IN_MAP)
     if len(shown) < 2:
-        shown = np.arange(MOST_IN_MAP)
+        shown = np.arange(_MOST_IN_MAP)
     shown = np.sort(shown)
     if len(shown) > _READ_AT_A_GLANCE:
-        shown = shown[_similar_together(rates[np.ix_(shown, shown)])]
+        shown = shown[_clustered_order(rates[np.ix_(shown, shown)])]
     rates, names = rates[np.ix_(shown, shown)], [labels[k] for k in shown]
     figure, axes, cell = _grid(f"Hard pairs of {title}", names, f"{title}: % mixed up")
     diagonal = np.arange(len(shown))
@@ -105,13 +107,13 @@ def _grid(description: str, labels: Sequence[Any], title: str) -> tuple[Drawing,
     figure.smallest_text = size
     axes.set(xlim=(-0.5, K - 0.5), ylim=(K - 0.5, -0.5), facecolor="#f7f8fa")
     axes.spines[:].set_visible(False)
-    axes.set_xticks(range(K), names, rotation=90 if upright else 0, **lettering(size))
-    axes.set_yticks(range(K), names, **lettering(size))
+    axes.set_xticks(range(K), names, rotation=90 if upright else 0, **text_style(size))
+    axes.set_yticks(range(K), names, **text_style(size))
     lines = np.arange(K + 1) - 0.5
     for draw in (axes.hlines, axes.vlines):
         draw(lines, -0.5, K - 0.5, color="white", lw=1.5 if cell > 20 else 0.8, zorder=2)
     figure.text(
-        3 / figure.get_figwidth() / 72, 0.998, title, va="top", weight="bold", **lettering(13)
+        3 / figure.get_figwidth() / 72, 0.998, title, va="top", weight="bold", **text_style(13)
     )
     return figure, axes, cell
 
@@ -131,18 +133,18 @@ def _number(
         return
     for row, column, text, dark in zip(rows, columns, texts, depth > 0.6, strict=True):
         size = min(13.0, 0.42 * cell, 1.5 * cell / max(len(text), 1))
-        style = lettering(size, "white") if dark else lettering(size)
+        style = text_style(size, "white") if dark else text_style(size)
         axes.text(column, row, text, ha="center", va="center_baseline", **style)
 
 
-def _in_worst_pairs(badness: Floats, most: int, *, fill: bool) -> Ints:
+def _in_worst_pairs(errors: Floats, most: int, *, fill: bool) -> Ints:
     """Up to ``most`` classes, by their worst pair; with ``fill``, faultless ones too."""
-    worst = np.where(np.eye(len(badness), dtype=bool), 0.0, badness).max(axis=1)
+    worst = np.where(np.eye(len(errors), dtype=bool), 0.0, errors).max(axis=1)
     order = np.argsort(-worst, kind="stable")[:most]
     return order if fill else order[worst[order] > 0]
 
 
-def _similar_together(rates: Floats) -> Ints:
+def _clustered_order(rates: Floats) -> Ints:
     from scipy.cluster.hierarchy import leaves_list, linkage
 
     distances = rates.max() - rates[np.triu_indices(len(rates), 1)]
@@ -156,12 +158,3 @@ def _count(weight: float) -> str:
     if weight >= 1e4:
         return f"{weight / 1e3:.0f}k"
     return f"{weight:.0f}" if weight >= 10 else f"{weight:.2g}"
-
-
-def _middle(axes: Axes) -> float:
-    box = axes.get_position()
-    return float(box.y0 + box.y1) / 2
-
-
-def _upright() -> dict[str, Any]:
-    return {"rotation": 90, "va": "center", **lettering(11, MUTED)}

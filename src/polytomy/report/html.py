@@ -4,6 +4,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from polytomy.report.text import printable
+from polytomy.version import __version__
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -11,7 +12,7 @@ if TYPE_CHECKING:
 
 def render(template: str, **values: Any) -> str:
     """The named file in ``templates``, filled with ``values``."""
-    return _environment().get_template(template).render(**values)
+    return _environment().get_template(template).render(version=__version__, **values)
 
 
 @cache

@@ -13,7 +13,17 @@ from polytomy.arrays import Bools, Floats, Ints
 from polytomy.errors import InputError
 from polytomy.inference.models.families import THRESHOLD
 from polytomy.inference.output.table import Content
-from polytomy.report.canvas import BLUE, INK, MUTED, RED, RULE, Drawing, lettering, shortened
+from polytomy.report.canvas import (
+    BLUE,
+    INK,
+    MUTED,
+    RED,
+    RULE,
+    Drawing,
+    round_ticks,
+    shortened,
+    text_style,
+)
 
 _PANELS_ACROSS = 4
 _PANEL_INCHES = 3.2
@@ -47,25 +57,25 @@ def plot_table(content: Content) -> Figure:
     figure, panels = _panels(content, len(classes), 2.6 if along else 0.8 + 0.3 * count)
     for label, axes in zip(classes, panels, strict=True):
         rows = np.flatnonzero(wanted & [other == label for other in panel_of])
-        axes.set_title(shortened(label, 30), **lettering(11))
+        axes.set_title(shortened(label, 30), **text_style(11))
         if along is None:
             _dots(axes, [names[row] for row in rows], values[:, rows], null)
         else:
             _curves(axes, np.array(columns[along]), names, values, rows)
-            axes.set_xlabel(shortened(along, 30), **lettering(10, MUTED))
+            axes.set_xlabel(shortened(along, 30), **text_style(10, MUTED))
         if null is not None:
             (axes.axhline if along else axes.axvline)(null, color=INK, lw=0.9, zorder=1)
     if along is None:
         _scale(panels[0], values[:, wanted], keys[0] == ratio)
         key = "" if null is None else f" (hollow: the interval holds {null})"
-        figure.supxlabel(_quantity(content) + key, **lettering(10, MUTED))
+        figure.supxlabel(_quantity(content) + key, **text_style(10, MUTED))
         return figure
-    figure.supylabel(_quantity(content), **lettering(10, MUTED))
+    figure.supylabel(_quantity(content), **text_style(10, MUTED))
     if any(names):
         lines = panels[0].lines[: len(set(names))]
         legend = figure.legend(lines, [""] * len(lines), loc="outside right center", frameon=False)
         for text, name in zip(legend.get_texts(), dict.fromkeys(names), strict=True):
-            text.set(text=shortened(name, 40), **lettering(10))
+            text.set(text=shortened(name, 40), **text_style(10))
     return figure
 
 
@@ -118,7 +128,7 @@ def _panels(content: Content, count: int, height: float) -> tuple[Drawing, list[
     reference = content.record.get("reference")
     title = content.title if reference is None else f"Coefficients against {reference}"
     heading = f"{shortened(title, 24 * across + 10)} ({100 * content.level:g}% intervals)"
-    figure.suptitle(heading, x=0.01, ha="left", **lettering(12))
+    figure.suptitle(heading, x=0.01, ha="left", **text_style(12))
     grid = figure.subplots(down, across, sharex=True, sharey=True, squeeze=False).ravel()
     for spare in grid[count:]:
         spare.remove()
@@ -126,7 +136,7 @@ def _panels(content: Content, count: int, height: float) -> tuple[Drawing, list[
         axes.spines[["top", "right"]].set_visible(False)
         axes.spines[["left", "bottom"]].set_color(RULE)
         axes.tick_params(which="both", length=0, labelsize=10, labelcolor=MUTED, labelbottom=True)
-        axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_locator(round_ticks(5))
         axes.grid(color=RULE, lw=0.6)
         axes.set_axisbelow(True)
     return figure, list(grid[:count])
@@ -151,8 +161,10 @@ def _dots(axes: Axes, names: Sequence[str], values: Floats, null: int | None) ->
             "ha": "right" if rising else "left",
             "transform": axes.get_yaxis_transform(),
         }
-        axes.text(0.98 if rising else 0.02, place, text, va="center", **where, **lettering(10, RED))
-    axes.set_yticks(places, [shortened(name, 36) for name in names], **lettering(10))
+        axes.text(
+            0.98 if rising else 0.02, place, text, va="center", **where, **text_style(10, RED)
+        )
+    axes.set_yticks(places, [shortened(name, 36) for name in names], **text_style(10))
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 
