@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 
 import polytomy as pt
 from polytomy.inference.data.columns import frame_row, open_frame
-from polytomy.inference.data.sample import draw_sample
-from polytomy.inference.formulas.design import plan_design
+from polytomy.inference.data.sample import estimation_sample
+from polytomy.inference.formulas.design import learn_design
 from polytomy.inference.formulas.formula import parse_formula
 from polytomy.inference.options import Options
 
@@ -56,8 +56,8 @@ def design_of(formula, data):
     frame = open_frame(data)
     parsed = parse_formula(formula, frame.columns)
     options = Options(None, None, None, None, None, None, "ml", 0.95, 1)
-    sample = draw_sample(parsed, frame, options, frame_row)
-    design = plan_design(parsed, sample)
+    sample = estimation_sample(parsed, frame, options, frame_row)
+    design = learn_design(parsed, sample)
     return design.names, design.matrix(sample.columns, len(frame))
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import narwhals as nw
 
 from polytomy.errors import DataWarning, InputError, SeparationWarning
-from polytomy.inference.data.columns import Place, frame_row, open_frame, require
+from polytomy.inference.data.columns import Place, frame_row, open_frame, require_column
 from polytomy.inference.data.files import open_table, respelled, typed_frame
 from polytomy.inference.formulas.formula import Formula, parse_formula
 from polytomy.inference.formulas.tokens import names_in
 from polytomy.inference.options import Options
-from polytomy.inference.output.summary import data_notes, separation_note
+from polytomy.inference.output.notes import data_notes, separation_note
 from polytomy.inference.solving.estimation import Estimates
 from polytomy.report.text import printable
 
@@ -44,7 +44,7 @@ def read_data(
     formula = parse_formula(text, table.columns, reserved + domain)
     formula = replace(formula, variable_labels=table.variable_labels)
     for name in reserved:
-        require(name, table.columns, "The data has no column")
+        require_column(name, table.columns)
     labels = [formula.outcome, *formula.marked, *options.label_columns]
     needed = [*labels, *formula.variables, *reserved, *in_domain]
     frame = open_frame(typed_frame(table, needed, labels))

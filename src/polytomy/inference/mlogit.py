@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from polytomy.inference.analysis import read_data, warn_of
-from polytomy.inference.data.sample import draw_sample
+from polytomy.inference.data.sample import estimation_sample
 from polytomy.inference.models.families import Nominal
 from polytomy.inference.options import Options
 from polytomy.inference.results.multinomial import MLogitResult
@@ -111,7 +111,7 @@ def mlogit(
     )
     parsed, frame, place = read_data(formula, data, options, "mlogit")
     with single_threaded_blas():
-        fit = estimate(parsed, draw_sample(parsed, frame, options, place), options, Nominal())
+        fit = estimate(parsed, estimation_sample(parsed, frame, options, place), options, Nominal())
         result = MLogitResult(fit, frame.implementation.is_pandas())
     warn_of(fit)
     return result

@@ -8,8 +8,8 @@ import narwhals as nw
 
 from polytomy.errors import InputError, option, require_choice
 from polytomy.inference.analysis import read_data, warn_of
-from polytomy.inference.data.columns import place_of
-from polytomy.inference.data.sample import Sample, draw_sample
+from polytomy.inference.data.columns import level_index
+from polytomy.inference.data.sample import Sample, estimation_sample
 from polytomy.inference.models.families import Ordinal
 from polytomy.inference.options import Options
 from polytomy.inference.results.base import listed_names
@@ -111,7 +111,9 @@ def ologit(
     )
     parsed, frame, place = read_data(formula, data, options, "ologit")
     with single_threaded_blas():
-        sample = _in_order(draw_sample(parsed, frame, options, place), frame[parsed.outcome], order)
+        sample = _in_order(
+            estimation_sample(parsed, frame, options, place), frame[parsed.outcome], order
+        )
         fit = estimate(parsed, sample, options, Ordinal(link, names))
         result = OLogitResult(fit, frame.implementation.is_pandas())
     warn_of(fit)
@@ -123,8 +125,8 @@ def _in_order(sample: Sample, outcome: "nw.Series[Any]", order: Any) -> Sample:
     classes, notes = sample.outcome.levels, list(sample.notes)
     if order is None and declared_order(outcome.to_native()) is not None:
         order = sample.class_order
-    places, absent = sort_classes(classes, order, lambda label: place_of(label, classes))
+    indices, absent = sort_classes(classes, order, lambda label: level_index(label, classes))
     if absent:
         notes.append(f"No row used has {listing(absent)}, so the order goes without.")
-    ordered = sample.outcome.in_order(places)
+    ordered = sample.outcome.in_order(indices)
     return replace(sample, outcome=ordered, class_order=ordered.levels, notes=tuple(notes))

@@ -24,7 +24,7 @@ _NUMERAL = re.compile(r"\s*[-+]?(0|[1-9]\d*)([.,]\d+)*([eE][-+]?\d+)?\s*")
 
 @dataclass(frozen=True, eq=False)
 class Categories:
-    """Each row's place in ``levels``, or -1 where it is missing."""
+    """Each row's index in ``levels``, or -1 where it is missing."""
 
     codes: Ints
     levels: tuple[Any, ...]
@@ -37,9 +37,9 @@ class Categories:
 
     def in_order(self, order: Sequence[int] | Ints) -> "Categories":
         """Only these levels, in this order."""
-        places = np.full(len(self.levels) + 1, -1)
-        places[order] = np.arange(len(order))
-        return Categories(places[self.codes], tuple(self.levels[i] for i in order))
+        indices = np.full(len(self.levels) + 1, -1)
+        indices[order] = np.arange(len(order))
+        return Categories(indices[self.codes], tuple(self.levels[i] for i in order))
 
     def compact(self) -> "Categories":
         """Without the levels that no row has."""
@@ -97,7 +97,7 @@ def as_series(values: Any, name: str) -> "nw.Series[Any]":
 
 def read_column(frame: "nw.DataFrame[Any]", name: str, as_categories: bool = False) -> Column:
     """Numbers as float64 with NaN for missing; text, booleans and factors as categories."""
-    require(name, frame.columns, "The data has no column")
+    require_column(name, frame.columns)
     series = frame.get_column(name)
     if series.dtype.is_numeric() and not as_categories:
         return np.array(series.cast(nw.Float64).to_numpy(), dtype=np.float64)
@@ -138,9 +138,9 @@ def categories_of(series: "nw.Series[Any]", name: str) -> Categories:
             f"Column {name!r} holds values of type {' and '.join(kinds)}, which have no order. "
             "Convert it to numbers or to text."
         ) from None
-    places = {level: place for place, level in enumerate(levels)} | {None: -1}
-    places |= {level: -1 for level in levels if isinstance(level, str) and not level.strip()}
-    codes = np.fromiter(map(places.__getitem__, values), np.intp, len(values))
+    indices = {level: index for index, level in enumerate(levels)} | {None: -1}
+    indices |= {level: -1 for level in levels if isinstance(level, str) and not level.strip()}
+    codes = np.fromiter(map(indices.__getitem__, values), np.intp, len(values))
     return Categories(codes, tuple(map(_plain, levels)))
 
 
@@ -148,20 +148,20 @@ def is_missing(column: Column) -> Bools:
     return column.codes < 0 if isinstance(column, Categories) else np.isnan(column)
 
 
-def place_of(value: Any, levels: Sequence[Any]) -> int:
-    """The place of ``value``, or -1. It may be spelled as text, as it is on a command line."""
+def level_index(value: Any, levels: Sequence[Any]) -> int:
+    """The index of ``value``, or -1. It may be spelled as text, as it is on a command line."""
     if value in levels:
         return levels.index(value)
-    return next((place for place, level in enumerate(levels) if _spells(value, level)), -1)
+    return next((index for index, level in enumerate(levels) if _spells(value, level)), -1)
 
 
 def find_level(value: Any, levels: Sequence[Any], name: str) -> int:
-    """The `place_of` a value that must be a level of the column ``name``."""
-    if (place := place_of(value, levels)) < 0:
+    """The `level_index` of a value that must be a level of the column ``name``."""
+    if (index := level_index(value, levels)) < 0:
         raise InputError(
             f"{name!r} has no level {value!r} in the rows used. Its levels are {listing(levels)}."
         )
-    return place
+    return index
 
 
 def require(name: Any, known: Iterable[Any], complaint: str) -> None:
@@ -177,6 +177,10 @@ def require(name: Any, known: Iterable[Any], complaint: str) -> None:
     near = get_close_matches(str(name).lower(), lowered, 1)
     hint = f"Did you mean {lowered[near[0]]!r}?" if near else f"Choose from {listing(known)}."
     raise InputError(f"{complaint} {name!r}. {hint}")
+
+
+def require_column(name: str, columns: Iterable[str]) -> None:
+    require(name, columns, "The data has no column")
 
 
 def _refuse_numbers_as_text(levels: Sequence[Any], name: str) -> None:

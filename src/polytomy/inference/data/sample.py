@@ -21,6 +21,7 @@ from polytomy.inference.data.columns import (
     is_missing,
     read_column,
     require,
+    require_column,
 )
 from polytomy.inference.data.survey import Survey, nested, survey_design
 from polytomy.inference.formulas.formula import Formula, parse_condition
@@ -60,7 +61,7 @@ class Sample:
         return np.inf if self.survey is None else self.survey.df
 
 
-def draw_sample(
+def estimation_sample(
     formula: Formula, frame: "nw.DataFrame[Any]", options: Options, place: Place
 ) -> Sample:
     """Read the columns that ``formula`` needs, and leave out the rows that cannot be used."""
@@ -165,7 +166,7 @@ def _weight_warnings(weights: Floats, outcome: Categories, columns: Columns) -> 
 def _series(frame: "nw.DataFrame[Any]", source: Any, role: str) -> "nw.Series[Any]":
     """A column by name, or values given row by row."""
     if isinstance(source, str):
-        require(source, frame.columns, "The data has no column")
+        require_column(source, frame.columns)
         return frame.get_column(source)
     if np.ndim(source) != 1 or len(source) != len(frame):
         raise InputError(f"{role} must be one column's name, or {len(frame):,} values, one a row.")
@@ -279,11 +280,11 @@ def _with_bases(
         if name in columns and name not in factors:
             raise InputError(f"{name!r} is a number, so it has no base level. Write C({name}).")
         require(name, factors, "The formula has no factor")
-        place = find_level(level, factors[name].levels, name)
-        if chosen.setdefault(name, place) != place:
+        index = find_level(level, factors[name].levels, name)
+        if chosen.setdefault(name, index) != index:
             raise InputError(f"{name!r} is given two different base levels. Keep one.")
     return columns | {name: _first(c, chosen.get(name, 0)) for name, c in factors.items()}
 
 
-def _first(column: Categories, place: int) -> Categories:
-    return column.in_order([place, *(i for i in range(len(column.levels)) if i != place)])
+def _first(column: Categories, index: int) -> Categories:
+    return column.in_order([index, *(i for i in range(len(column.levels)) if i != index)])

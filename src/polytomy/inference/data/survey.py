@@ -47,9 +47,9 @@ def nested(clusters: Categories, strata: Categories) -> Categories:
     """One label in two strata is two units, as surveys number their units within each stratum."""
     known = (clusters.codes >= 0) & (strata.codes >= 0)
     pairs = strata.codes[known] * len(clusters.levels) + clusters.codes[known]
-    distinct, places = np.unique(pairs, return_inverse=True)
+    distinct, indices = np.unique(pairs, return_inverse=True)
     codes = np.full(len(clusters), -1)
-    codes[known] = places
+    codes[known] = indices
     return Categories(codes, tuple(range(len(distinct))))
 
 

@@ -1,7 +1,6 @@
 """A table of estimates that knows their covariance, so that they can be compared."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,9 @@ from scipy.sparse import csr_array
 from polytomy.arrays import Floats
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import find_level, require
-from polytomy.inference.output.table import Content, ResultTable, label_text, normal_columns
+from polytomy.inference.output.table import Content, ResultTable, label_text
 from polytomy.inference.solving.estimation import Estimates
+from polytomy.inference.solving.intervals import wald_columns
 
 # The share of its parts that a difference may be and still be rounding error.
 _CANCELLED = 1e-12
@@ -79,9 +79,9 @@ class EstimateTable(ResultTable):
             )
         labels = {name: [content.columns[name][row] for row in rows] for name in content.labels}
         labels[column] = [f"{_operand(own[row])} vs {_operand(base)}" for row in rows]
-        places = [place for row in rows for place in (row, bases[keys[row]])]
-        signs, starts = np.tile([1.0, -1.0], len(rows)), np.arange(0, len(places) + 1, 2)
-        weights = csr_array((signs, places, starts), (len(rows), len(own)))
+        indices = [index for row in rows for index in (row, bases[keys[row]])]
+        signs, starts = np.tile([1.0, -1.0], len(rows)), np.arange(0, len(indices) + 1, 2)
+        weights = csr_array((signs, indices, starts), (len(rows), len(own)))
         return self._combined(f"{content.title}, differenced by {column}", labels, weights)
 
     def combine(self, weights: ArrayLike) -> "EstimateTable":
@@ -105,7 +105,7 @@ class EstimateTable(ResultTable):
         array([0.9])
         """
         matrix = weight_matrix(weights, len(self._gradients), "row of the table")
-        labels = {"combination": [str(place + 1) for place in range(len(matrix))]}
+        labels = {"combination": [str(index + 1) for index in range(len(matrix))]}
         return self._combined(f"{self._content.title}: combinations", labels, csr_array(matrix))
 
     def _combined(
@@ -119,8 +119,8 @@ class EstimateTable(ResultTable):
         sizes = abs(weights) @ np.linalg.norm(parts, axis=1)
         fixed = np.linalg.norm(gradients, axis=1) <= _CANCELLED * sizes
         gradients[fixed], se[fixed] = 0, np.nan
-        columns = {**labels, **normal_columns(estimate, se, fit.options.level, fit.sample.df)}
-        return EstimateTable(replace(self._content, title=title, columns=columns), fit, gradients)
+        columns = {**labels, **wald_columns(estimate, se, fit.options.level, fit.sample.df)}
+        return EstimateTable(self._content.derived(title, columns, self.notes), fit, gradients)
 
 
 def standard_errors(fit: Estimates, gradients: Floats) -> Floats:

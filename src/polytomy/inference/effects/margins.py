@@ -14,7 +14,7 @@ from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, Column, Place
 from polytomy.inference.effects.responses import response
 from polytomy.inference.models.likelihood import row_blocks
-from polytomy.inference.output.summary import firth_advice
+from polytomy.inference.output.notes import firth_advice
 from polytomy.inference.separation.limit import Limit
 from polytomy.inference.solving.estimation import Estimates
 from polytomy.threads import single_threaded_blas, thread_map
@@ -90,12 +90,12 @@ class Block:
         X = fit.design.matrix(columns, len(weights), self.shares)
         fit.design.refuse_undefined(X, place)
         self.Z = fit.basis.whiten(X)
-        alive, known = None, np.ones(len(X), dtype=bool)
+        possible, known = None, np.ones(len(X), dtype=bool)
         if fit.limit is not None:
-            self.alive, known = fit.limit.survivors(self.Z, all_or_none=place is None)
-            alive = self.alive
-        self.response = response(fit.likelihood, fit.theta, self.Z, alive)
-        self.watched = _watched_aliases(fit)
+            self.possible, known = fit.limit.possible_classes(self.Z, all_or_none=place is None)
+            possible = self.possible
+        self.response = response(fit.likelihood, fit.theta, self.Z, possible)
+        self.checked_aliases = _aliases_in_model(fit)
         self.unknown = ~known | self._breaks_aliasing(X - fit.basis.centre, self.Z)
         self.crossed = (self.response.proba < -NEGATIVE).any(axis=1) & ~self.unknown
 
@@ -113,9 +113,9 @@ class Block:
         moves = design.slope(self.columns, len(self.Z), self.shares, variable)
         whitener, unknown = basis.whitener[used], self.unknown.copy()
         if self.fit.limit is not None:
-            unknown |= ~self.fit.limit.has_finite_slopes(moves @ whitener, self.alive)
+            unknown |= ~self.fit.limit.has_finite_slopes(moves @ whitener, self.possible)
             unknown |= self._steps(variable, self.fit.limit)
-        if len(self.watched):
+        if len(self.checked_aliases):
             whole = np.zeros((len(moves), len(basis.centre)))
             whole[:, used] = moves
             # A slope is measured over one standard deviation of its variable.
@@ -135,15 +135,17 @@ class Block:
             X = self.fit.design.matrix(self.columns | {variable: np.full(n, end)}, n, self.shares)
             defined = np.isfinite(X).all(axis=1)
             leaders = limit.leaders(self.fit.basis.whiten(X[defined]))
-            steps[defined] |= (leaders != self.alive[defined]).any(axis=1)
+            steps[defined] |= (leaders != self.possible[defined]).any(axis=1)
         return steps
 
     def _breaks_aliasing(self, centred: Floats, Z: Floats) -> Any:
         """The rows in which an aliased column is not what it always was in the sample."""
         basis = self.fit.basis
-        loadings = basis.loadings[:, self.watched]
-        sizes = np.linalg.norm(loadings, axis=0) + 1e-7 * np.abs(basis.centre[self.watched])
-        return (np.abs(centred[:, self.watched] - Z @ loadings) > _ESTIMABLE * sizes).any(axis=1)
+        loadings = basis.loadings[:, self.checked_aliases]
+        sizes = np.linalg.norm(loadings, axis=0) + 1e-7 * np.abs(basis.centre[self.checked_aliases])
+        return (np.abs(centred[:, self.checked_aliases] - Z @ loadings) > _ESTIMABLE * sizes).any(
+            axis=1
+        )
 
 
 def refuse_complete_separation(fit: Estimates) -> None:
@@ -168,7 +170,7 @@ def why_unknown(fit: Estimates) -> str:
     return f"NaN: not estimable. It depends on {separated}"
 
 
-def left_out(fit: Estimates) -> set[str]:
+def aliased_variables(fit: Estimates) -> set[str]:
     """The variables all of whose columns are aliased, and so are not in the model."""
     design = fit.design
     return {
@@ -192,12 +194,12 @@ def mean_slopes(scenario: Scenario, variables: Sequence[str]) -> dict[str, Float
     return totals
 
 
-def _watched_aliases(fit: Estimates) -> Ints:
+def _aliases_in_model(fit: Estimates) -> Ints:
     """Aliased columns of variables in the model, such as the empty cell of an interaction."""
     if not len(fit.basis.aliased):
         return fit.basis.aliased
-    gone = [term for variable in left_out(fit) for term in fit.design.using(variable)]
-    return np.setdiff1d(fit.basis.aliased, fit.design.columns_of(gone))
+    aliased = [term for variable in aliased_variables(fit) for term in fit.design.using(variable)]
+    return np.setdiff1d(fit.basis.aliased, fit.design.columns_of(aliased))
 
 
 def _mean(column: Column, shares: Floats) -> Column:

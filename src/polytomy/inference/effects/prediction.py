@@ -19,7 +19,7 @@ from polytomy.inference.data.columns import (
     is_missing,
     open_frame,
     read_column,
-    require,
+    require_column,
 )
 from polytomy.inference.data.files import open_table, respelled, typed_frame
 from polytomy.inference.effects.margins import Block, refuse_complete_separation, why_unknown
@@ -38,7 +38,7 @@ def predict_rows(fit: Estimates, data: Any) -> tuple[Floats, list[str]]:
     if (table := open_table(data)) is not None:
         table, place = respelled(table, fitted), table.place
         for name in fitted:
-            require(name, table.columns, "The data has no column")
+            require_column(name, table.columns)
         data = typed_frame(
             table, fitted, [k for k, c in fitted.items() if isinstance(c, Categories)]
         )
@@ -47,16 +47,16 @@ def predict_rows(fit: Estimates, data: Any) -> tuple[Floats, list[str]]:
     complete = np.ones(len(frame), dtype=bool)
     for column in columns.values():
         complete &= ~is_missing(column)
-    places = np.flatnonzero(complete)
+    indices = np.flatnonzero(complete)
     proba = np.full((len(frame), fit.likelihood.n_classes), np.nan)
     crossed = np.zeros(len(frame), dtype=bool)
-    for block in row_blocks(0, len(places), len(fit.design.names)):
-        rows = places[block]
+    for block in row_blocks(0, len(indices), len(fit.design.names)):
+        rows = indices[block]
         chosen = {name: column[rows] for name, column in columns.items()}
         found = Block(fit, chosen, np.ones(len(rows)), place=among(rows, place))
         proba[rows], crossed[rows] = found.proba, found.crossed
-    notes = _extrapolations(fit, columns, places, place)
-    if len(unknown := places[np.isnan(proba[places, 0])]):
+    notes = _extrapolations(fit, columns, indices, place)
+    if len(unknown := indices[np.isnan(proba[indices, 0])]):
         notes.append(
             f"There are no probabilities for {_counted(unknown, place)}. {why_unknown(fit)}"
         )
@@ -108,8 +108,8 @@ def _as_fitted(frame: Any, name: str, like: Column) -> Column:
         return column
     column = column.compact()
     if isinstance(like, Categories):
-        places = [find_level(level, like.levels, name) for level in column.levels]
-        return Categories(np.array([*places, -1])[column.codes], like.levels)
+        indices = [find_level(level, like.levels, name) for level in column.levels]
+        return Categories(np.array([*indices, -1])[column.codes], like.levels)
     if column.levels:
         raise InputError(f"{name!r} was a number in the fit, but here holds {column.levels[0]!r}.")
     return np.full(len(column), np.nan)

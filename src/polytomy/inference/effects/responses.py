@@ -9,15 +9,15 @@ from polytomy.inference.models.likelihood import Likelihood
 
 
 class SoftmaxResponse:
-    """``alive`` marks the classes that keep a probability under separation.
+    """``possible`` marks the classes that keep a probability under separation.
 
     Each gradient has shape (K, parameters). ``moves @ whitener`` is how fast Z changes.
     """
 
-    def __init__(self, model: Likelihood, theta: Floats, Z: Floats, alive: Bools | None) -> None:
+    def __init__(self, model: Likelihood, theta: Floats, Z: Floats, possible: Bools | None) -> None:
         self._model, self._theta, self._Z = model, theta, Z
         scores = model.scores(Z, theta)
-        self.proba = softmax(scores if alive is None else np.where(alive, scores, -np.inf))
+        self.proba = softmax(scores if possible is None else np.where(possible, scores, -np.inf))
 
     def gradient(self, weights: Floats) -> Floats:
         return self._sums(weights, self.proba, self._Z)
@@ -47,11 +47,11 @@ class SoftmaxResponse:
 class CumulativeResponse:
     """The same for ordered classes. Where non-parallel bounds cross, a probability is negative."""
 
-    def __init__(self, model: Cumulative, theta: Floats, Z: Floats, alive: Bools | None) -> None:
+    def __init__(self, model: Cumulative, theta: Floats, Z: Floats, possible: Bools | None) -> None:
         self._model, self._Z, self._B = model, Z, model.by_bound(theta)
         bounds = Z @ self._B.T
-        if alive is not None:
-            living = alive.cumsum(axis=1)
+        if possible is not None:
+            living = possible.cumsum(axis=1)
             bounds[living[:, :-1] == 0] = -np.inf
             bounds[living[:, :-1] == living[:, -1:]] = np.inf
         cdf = expit if model.link == "logit" else ndtr
@@ -86,11 +86,11 @@ class CumulativeResponse:
 
 
 def response(
-    model: Likelihood, theta: Floats, Z: Floats, alive: Bools | None = None
+    model: Likelihood, theta: Floats, Z: Floats, possible: Bools | None = None
 ) -> SoftmaxResponse | CumulativeResponse:
     if isinstance(model, Cumulative):
-        return CumulativeResponse(model, theta, Z, alive)
-    return SoftmaxResponse(model, theta, Z, alive)
+        return CumulativeResponse(model, theta, Z, possible)
+    return SoftmaxResponse(model, theta, Z, possible)
 
 
 def _triple_sums(a: Floats, b: Floats, c: Floats) -> Floats:

@@ -22,7 +22,7 @@ def subgroups(sample: Sample, by: Any) -> tuple[list[tuple[dict[str, Any], Ints]
     known = np.flatnonzero((codes >= 0).all(axis=1))
     if not len(known):
         raise InputError("Every row of the fit has a missing value in by.")
-    found, places = np.unique(codes[known], axis=0, return_inverse=True)
+    found, indices = np.unique(codes[known], axis=0, return_inverse=True)
     if len(found) > _MOST_GROUPS:
         raise InputError(
             f"{listing(list(columns))} would make {len(found):,} subgroups, and the limit is "
@@ -31,9 +31,9 @@ def subgroups(sample: Sample, by: Any) -> tuple[list[tuple[dict[str, Any], Ints]
     groups = [
         (
             {name: c.levels[code] for (name, c), code in zip(columns.items(), cell, strict=True)},
-            known[places.ravel() == place],
+            known[indices.ravel() == index],
         )
-        for place, cell in enumerate(found)
+        for index, cell in enumerate(found)
     ]
     lost = len(codes) - len(known)
     return groups, [f"Rows in no subgroup, for a missing value: {lost:,}."] if lost else []

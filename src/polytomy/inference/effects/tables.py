@@ -8,24 +8,20 @@ import numpy as np
 
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
-from polytomy.inference.data.columns import (
-    Categories,
-    find_level,
-    require,
-)
+from polytomy.inference.data.columns import Categories, find_level, require
 from polytomy.inference.effects.estimates import standard_errors
 from polytomy.inference.effects.margins import (
     NEGATIVE,
     Scenario,
-    left_out,
+    aliased_variables,
     mean_probabilities,
     mean_slopes,
     refuse_complete_separation,
     why_unknown,
 )
 from polytomy.inference.effects.subgroups import subgroups
-from polytomy.inference.output.table import logit_interval, normal_columns
 from polytomy.inference.solving.estimation import Estimates
+from polytomy.inference.solving.intervals import logit_interval, wald_columns
 
 _LIMITS = (
     "The data is separated, so these are limits, in which the ruled-out classes have probability "
@@ -46,19 +42,21 @@ def effects_table(
 ) -> TableParts:
     """One effect a variable or level, through all its terms."""
     refuse_complete_separation(fit)
-    gone = left_out(fit)
+    aliased = aliased_variables(fit)
     for name in variables:
         require(name, fit.formula.variables, "The formula has no variable")
-        if name in gone:
+        if name in aliased:
             raise InputError(f"{name!r} is aliased and was left out, so it has no effect to show.")
-    chosen = list(dict.fromkeys(variables)) or [v for v in fit.formula.variables if v not in gone]
+    chosen = list(dict.fromkeys(variables)) or [
+        v for v in fit.formula.variables if v not in aliased
+    ]
     if not chosen:
         raise InputError("The model has no variables, so it has no effects.")
-    jumping = [v for v in chosen if _jumps(fit, v)]
+    discontinuous = [v for v in chosen if _is_discontinuous(fit, v)]
     labels, sums = [], []
     scenarios, notes = _scenarios(fit, at, at_means, by)
     for shown, scenario in scenarios:
-        for variable, effect, total in _effects(scenario, chosen, jumping):
+        for variable, effect, total in _effects(scenario, chosen, discontinuous):
             labels.append(shown | {"variable": variable, "effect": effect})
             sums.append(total)
     columns, estimate, gradients = _by_class(fit, labels, sums)
@@ -66,14 +64,14 @@ def effects_table(
     notes += [
         f"{v} enters through a comparison, so the probabilities jump and no slope describes it. "
         "Compare the probabilities at chosen values, or make the comparison a column."
-        for v in jumping
+        for v in discontinuous
     ]
-    if (np.isnan(estimate) & ~np.isin(columns["variable"], jumping)).any():
+    if (np.isnan(estimate) & ~np.isin(columns["variable"], discontinuous)).any():
         notes.append(why_unknown(fit))
     title = "Marginal effects at the means" if at_means else "Average marginal effects"
     return (
         title,
-        columns | normal_columns(estimate, se, fit.options.level, fit.sample.df),
+        columns | wald_columns(estimate, se, fit.options.level, fit.sample.df),
         (*notes, *_notes(fit, at, scenarios)),
         gradients,
     )
@@ -129,13 +127,13 @@ def _extrapolations(fit: Estimates, at: Mapping[str, Any] | None) -> list[str]:
     return notes
 
 
-def _jumps(fit: Estimates, variable: str) -> bool:
+def _is_discontinuous(fit: Estimates, variable: str) -> bool:
     numeric = not isinstance(fit.sample.columns[variable], Categories)
     return numeric and any(f.expression.jumps_in(variable) for f in fit.formula.factors)
 
 
 def _effects(
-    scenario: Scenario, variables: Sequence[str], jumping: Sequence[str]
+    scenario: Scenario, variables: Sequence[str], discontinuous: Sequence[str]
 ) -> list[tuple[str, str, Floats]]:
     columns = scenario.fit.sample.columns
     slopes = mean_slopes(scenario, [v for v in variables if not isinstance(columns[v], Categories)])
@@ -143,7 +141,7 @@ def _effects(
     for variable in variables:
         column = columns[variable]
         if not isinstance(column, Categories):
-            slope = slopes[variable] + (np.nan if variable in jumping else 0)
+            slope = slopes[variable] + (np.nan if variable in discontinuous else 0)
             effects.append((variable, "slope", slope))
             continue
         base = mean_probabilities(scenario.setting(variable, 0))

@@ -33,6 +33,10 @@ class Part:
     def names(self) -> list[str]:
         return [self.label + suffix for suffix in self.suffixes]
 
+    @property
+    def omits_base(self) -> bool:
+        return self.levels is not None and bool(self.levels[0])
+
     def values(self, columns: Columns, shares: Mapping[str, Floats]) -> Floats:
         """Of shape (columns, rows)."""
         if self.levels is None:
@@ -47,10 +51,10 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """All products of one column from each part. They fill ``span`` of the design."""
+    """All products of one column from each part. They fill ``columns`` of the design."""
 
     parts: tuple[Part, ...]
-    span: slice
+    columns: range
 
     @property
     def label(self) -> str:
@@ -84,11 +88,11 @@ class Design:
         return not self.terms[0].parts
 
     def columns_of(self, terms: Sequence[Term]) -> Ints:
-        return np.array([i for t in terms for i in range(t.span.start, t.span.stop)], dtype=np.intp)
+        return np.array([i for t in terms for i in t.columns], dtype=np.intp)
 
     def columns_named(self, name: str) -> Ints:
         """Of a variable, a term or a column. A term may have any order of factors and spacing."""
-        known = {column: np.array([place]) for place, column in enumerate(self.names)}
+        known = {column: np.array([index]) for index, column in enumerate(self.names)}
         known |= {term.label: self.columns_of([term]) for term in self.terms}
         variables = [variable for term in self.terms for variable in term.variables]
         known |= {self.label(v): self.columns_of(self.using(v)) for v in variables}
@@ -107,7 +111,8 @@ class Design:
         """Of shape (n, columns). A factor named in ``shares`` gets those for its dummies."""
         transposed = np.empty((len(self.names), n))
         for term in self.terms:
-            transposed[term.span] = _cross([p.values(columns, shares or {}) for p in term.parts])
+            values = [part.values(columns, shares or {}) for part in term.parts]
+            transposed[term.columns.start : term.columns.stop] = _cross(values)
         return transposed.T
 
     def slope(
@@ -117,7 +122,7 @@ class Design:
         slopes = []
         for term in self.using(variable):
             values = [part.values(columns, shares) for part in term.parts]
-            slopes.append(np.zeros((term.span.stop - term.span.start, n)))
+            slopes.append(np.zeros((len(term.columns), n)))
             for i, part in enumerate(term.parts):
                 if variable in part.factor.expression.variables:
                     slope = np.transpose(part.factor.expression.slope(columns, variable))
@@ -137,7 +142,7 @@ class Design:
         )
 
 
-def plan_design(formula: Formula, sample: Sample) -> Design:
+def learn_design(formula: Formula, sample: Sample) -> Design:
     """Choose each term's columns. Transforms learn their means and knots from ``sample``."""
     for factor in formula.factors:
         factor.expression.learn(sample.columns, sample.counts)
@@ -146,7 +151,7 @@ def plan_design(formula: Formula, sample: Sample) -> Design:
     return _with_distinct_names(terms)
 
 
-def lay_out(formula: Formula, columns: Columns) -> Design:
+def build_design(formula: Formula, columns: Columns) -> Design:
     """The same for a formula whose transforms have learned already."""
     return _with_distinct_names(_terms(formula, columns))
 
@@ -154,11 +159,11 @@ def lay_out(formula: Formula, columns: Columns) -> Design:
 def _terms(formula: Formula, columns: Columns) -> list[Term]:
     terms: list[Term] = []
     start = 0
-    for place, factors in enumerate(formula.terms):
-        earlier = formula.terms[:place]
+    for index, factors in enumerate(formula.terms):
+        earlier = formula.terms[:index]
         parts = tuple(_part(factor, factors, earlier, columns) for factor in factors)
-        terms.append(Term(parts, slice(start, start + prod(len(part.names) for part in parts))))
-        start = terms[-1].span.stop
+        terms.append(Term(parts, range(start, start + prod(len(part.names) for part in parts))))
+        start = terms[-1].columns.stop
     return terms
 
 
@@ -177,7 +182,7 @@ def _with_distinct_names(terms: Sequence[Term]) -> Design:
     def labelled(part: Part) -> Part:
         return replace(part, label=f"`{part.label}`") if part.factor.column in quoted else part
 
-    return Design(tuple(Term(tuple(map(labelled, t.parts)), t.span) for t in terms), quoted)
+    return Design(tuple(Term(tuple(map(labelled, t.parts)), t.columns) for t in terms), quoted)
 
 
 def _spelling(name: str) -> list[str]:
@@ -219,9 +224,9 @@ def _part(
 
 
 def _refuse_too_wide(terms: Sequence[Term], sample: Sample) -> None:
-    widest = max(terms, key=lambda term: term.span.stop - term.span.start)
-    width = widest.span.stop - widest.span.start
-    coefficients = terms[-1].span.stop * (len(sample.outcome.levels) - 1)
+    widest = max(terms, key=lambda term: len(term.columns))
+    width = len(widest.columns)
+    coefficients = terms[-1].columns.stop * (len(sample.outcome.levels) - 1)
     if width > max(20, sample.n / 2):
         raise InputError(
             f"{widest.label} makes {width:,} columns from {sample.n:,} observations. If it is an "

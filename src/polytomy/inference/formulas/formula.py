@@ -14,11 +14,11 @@ from formulaic import SimpleFormula
 from formulaic.errors import FormulaicError
 
 from polytomy.errors import InputError
-from polytomy.inference.data.columns import require
+from polytomy.inference.data.columns import require_column
 from polytomy.inference.formulas.expressions import Expression
 from polytomy.inference.formulas.reader import LOGICAL, Reader
 from polytomy.inference.formulas.tokens import Token, tokenize
-from polytomy.inference.formulas.transforms import SEVERAL_COLUMNS, SPLINES, TRANSFORMS
+from polytomy.inference.formulas.transforms import SEVERAL_COLUMNS, SPLINES, TRANSFORMS, Transform
 
 _SIGNS = ("+", "-", "*", "/", ":", "**", "^", "%in%", "(", ")", "[", "]", ".", "|")
 _BACKTICKS = "A name with spaces or signs, or that is a number, goes in backticks: `blood type`."
@@ -45,6 +45,10 @@ class Factor:
     def column(self) -> str | None:
         """The column's name, if the factor is a column as it stands."""
         return self.expression.value if self.expression.operation == "column" else None
+
+    @property
+    def transforms(self) -> list[Transform]:
+        return [part.value for part in self.expression.walk() if isinstance(part.value, Transform)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +100,7 @@ def parse_formula(text: str, names: Sequence[str], reserved: Collection[str] = (
 def parse_condition(text: str, names: Sequence[str]) -> Expression:
     """A comparison of columns, such as ``age >= 20 & sex == 'f'``."""
     if not re.search("[<>=]", text):
-        require(text, names, "The data has no column")
+        require_column(text, names)
     reader = Reader(tokenize(text), dict.fromkeys(names))
     condition = reader.expression(reader.root)
     learns = any(part.operation in TRANSFORMS for part in condition.walk())
@@ -161,7 +165,7 @@ class _Factors:
         return words
 
     def column(self, name: str) -> str:
-        require(name, self._names, "The data has no column")
+        require_column(name, self._names)
         return self._alias(("column", name), Factor(name, Expression("column", value=name)))
 
     def _computed(self, tokens: Sequence[Token]) -> str:
@@ -211,14 +215,14 @@ def _unreadable(text: str, reason: str) -> InputError:
 def _refuse_bare_powers(words: Sequence[str], dot: list[str], text: str) -> None:
     """``x**2`` and ``(x - 1)**2`` cross x with itself, which is x: the square would be lost."""
     opened, start = [], 0  # where the operand that ends before this word begins
-    for place, word in enumerate(words):
-        operand = words[start:place]
+    for index, word in enumerate(words):
+        operand = words[start:index]
         is_power = word in ("**", "^") and "." not in operand
         if is_power and sum(map(bool, _expand(operand, dot, text))) < 2:
             raise InputError(f"In {text!r}, a power must be wrapped, as in I(x**2).")
         if word in ("(", "["):
-            opened.append(place)
-        start = opened.pop() if word in (")", "]") and opened else place
+            opened.append(index)
+        start = opened.pop() if word in (")", "]") and opened else index
 
 
 def _factor(reader: Reader) -> Factor:

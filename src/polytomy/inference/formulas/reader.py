@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.errors import InputError
-from polytomy.inference.data.columns import require
+from polytomy.inference.data.columns import require_column
 from polytomy.inference.formulas.expressions import FUNCTIONS, Expression, takes
 from polytomy.inference.formulas.tokens import Token, tokenize
 from polytomy.inference.formulas.transforms import TRANSFORMS, Transform
@@ -105,7 +105,7 @@ class Reader:
     def _column(self, token: Token) -> Expression:
         if token.source in _CONSTANTS and token.name not in self.names:
             return Expression("constant", value=_CONSTANTS[token.source])
-        require(token.name, self.names, "The data has no column")
+        require_column(token.name, self.names)
         return Expression("column", value=token.name)
 
     def _call(self, call: ast.Call) -> Expression:

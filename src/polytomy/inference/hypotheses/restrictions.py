@@ -78,7 +78,7 @@ def without(fit: Estimates, names: Sequence[str]) -> Hypothesis:
     return Hypothesis(np.linalg.qr(columns)[0])
 
 
-def usual_groups(fit: Estimates) -> list[Sequence[str]]:
+def default_groups(fit: Estimates) -> list[Sequence[str]]:
     """Each variable; then each interaction that is not part of a higher one, with all its terms."""
     terms: dict[frozenset[str], list[str]] = {}
     for term in fit.design.terms:

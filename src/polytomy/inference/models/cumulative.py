@@ -172,9 +172,9 @@ class Cumulative(Likelihood):
         for first in range(0, len(self._groups), 16 * threads):
             groups = self._groups[first : first + 16 * threads]
             for (code, _), sums in zip(groups, thread_map(part, groups, threads), strict=True):
-                span = slice(code * width, (code + 2) * width)
-                own[span, span] += sums[0]
-                across[span] += sums[1]
+                block = slice(code * width, (code + 2) * width)
+                own[block, block] += sums[0]
+                across[block] += sums[1]
                 common += sums[2]
         inner = slice(width, -width)
         across = across[inner] @ self._common

@@ -104,15 +104,15 @@ class Likelihood(ABC):
     def sum_blocks(self, part: Callable[[slice], Floats]) -> Floats:
         """The sum of ``part`` over blocks of rows, so that no array has rows times parameters."""
 
-        def run(span: tuple[int, int]) -> Floats:
-            first, *rest = row_blocks(*span, self.size)
+        def run(row_range: tuple[int, int]) -> Floats:
+            first, *rest = row_blocks(*row_range, self.size)
             total = part(first)
             for rows in rest:
                 total += part(rows)
             return total
 
-        shares = spans(len(self.Z), self.threads, len(self.Z) * self.size**2 / 16)
-        return np.asarray(sum(thread_map(run, shares, self.threads)))
+        row_ranges = spans(len(self.Z), self.threads, len(self.Z) * self.size**2 / 16)
+        return np.asarray(sum(thread_map(run, row_ranges, self.threads)))
 
     def row_gradients(self, factors: Floats, Z: Floats) -> Floats:
         """Each row's gradient by theta, from ``factors``, its gradient by its linear predictors."""

@@ -143,14 +143,14 @@ def _panels(content: Content, count: int, height: float) -> tuple[Drawing, list[
 
 
 def _dots(axes: Axes, names: Sequence[str], values: Floats, null: int | None) -> None:
-    finite, places = np.isfinite(values).all(axis=0), np.arange(len(names))
-    axes.hlines(places[finite], *values[1:, finite], color=BLUE, lw=1.8)
-    axes.plot(values[0, finite], places[finite], "o", color=BLUE, ms=5.5)
+    finite, indices = np.isfinite(values).all(axis=0), np.arange(len(names))
+    axes.hlines(indices[finite], *values[1:, finite], color=BLUE, lw=1.8)
+    axes.plot(values[0, finite], indices[finite], "o", color=BLUE, ms=5.5)
     if null is not None:  # an interval in small units is narrower than its dot
         unsure = finite & (values[1] <= null) & (null <= values[2])
-        axes.plot(values[0, unsure], places[unsure], "o", color="white", ms=3)
-    for place in places[~finite]:
-        estimate = values[0, place]
+        axes.plot(values[0, unsure], indices[unsure], "o", color="white", ms=3)
+    for index in indices[~finite]:
+        estimate = values[0, index]
         rising = estimate > 0
         text = "not estimable" if np.isnan(estimate) else "+∞ →" if rising else "← −∞"
         if null == 1 and estimate == 0:
@@ -162,9 +162,9 @@ def _dots(axes: Axes, names: Sequence[str], values: Floats, null: int | None) ->
             "transform": axes.get_yaxis_transform(),
         }
         axes.text(
-            0.98 if rising else 0.02, place, text, va="center", **where, **text_style(10, RED)
+            0.98 if rising else 0.02, index, text, va="center", **where, **text_style(10, RED)
         )
-    axes.set_yticks(places, [shortened(name, 36) for name in names], **text_style(10))
+    axes.set_yticks(indices, [shortened(name, 36) for name in names], **text_style(10))
     axes.set_ylim(len(names) - 0.5, -0.5)
 
 
@@ -185,10 +185,10 @@ def _scale(axes: Axes, values: Floats, ratios: bool) -> None:
 
 
 def _curves(axes: Axes, x: Floats, names: Sequence[str], values: Floats, rows: Ints) -> None:
-    for place, name in enumerate(dict.fromkeys(names)):
+    for index, name in enumerate(dict.fromkeys(names)):
         line = rows[[names[row] == name for row in rows]]
-        line, color = line[np.argsort(x[line])], colormaps["tab10"](place % 10)
+        line, color = line[np.argsort(x[line])], colormaps["tab10"](index % 10)
         axes.fill_between(x[line], *values[1:, line], color=color, alpha=0.15, lw=0)
         axes.plot(
-            x[line], values[0, line], color=color, lw=1.8, ls=("-", "--", ":")[place // 10 % 3]
+            x[line], values[0, line], color=color, lw=1.8, ls=("-", "--", ":")[index // 10 % 3]
         )

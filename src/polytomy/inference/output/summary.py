@@ -1,25 +1,18 @@
-"""What a fit says about itself: its coefficient tables, and the notes that go under them."""
+"""What a fit says about itself: its columns of coefficients, and the facts above them."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from polytomy.arrays import Floats
-from polytomy.errors import option
 from polytomy.inference.data.columns import Categories
 from polytomy.inference.hypotheses.restrictions import AdjustedF, Test
-from polytomy.inference.models.families import THRESHOLD, Ordinal
+from polytomy.inference.models.families import Ordinal
 from polytomy.inference.output.layout import figure_text
-from polytomy.inference.output.table import normal_columns
-from polytomy.inference.solving.estimation import Estimates, limits, undetermined
-
-# A rule of thumb: with fewer, sandwich errors run noticeably too small.
-_FEW_CLUSTERS = 30
-# A rule of thumb too: with fewer, a variance is too rough to publish without a look.
-_FEW_DEGREES = 8
-_NAMED = 12
+from polytomy.inference.output.notes import abridged
+from polytomy.inference.solving.estimation import Estimates
+from polytomy.inference.solving.intervals import wald_columns
 
 
 def coefficient_columns(
@@ -36,101 +29,13 @@ def coefficient_columns(
 def coefficient_figures(fit: Estimates, values: Floats, covariance: Floats) -> dict[str, Floats]:
     """Estimates with their tests and intervals; and as ratios, but for a probit."""
     se = np.sqrt(np.maximum(covariance.diagonal(), 0))
-    figures = normal_columns(values, se, fit.options.level, fit.sample.df)
+    figures = wald_columns(values, se, fit.options.level, fit.sample.df)
     if isinstance(fit.family, Ordinal) and fit.family.link != "logit":
         return figures
     ratio = "odds_ratio" if isinstance(fit.family, Ordinal) else "rrr"
     with np.errstate(over="ignore"):
         ratios = np.exp([values, figures["lower"], figures["upper"]])
     return figures | dict(zip((ratio, f"{ratio}_lower", f"{ratio}_upper"), ratios, strict=True))
-
-
-def separated_terms(fit: Estimates) -> list[tuple[Any, str, float]]:
-    """Class or cut, term and limit of each coefficient with no finite maximum-likelihood value."""
-    if fit.separation is None:
-        return []
-    functions = fit.on_coefficients()
-    lost = np.flatnonzero(undetermined(functions, fit.separation))
-    return [
-        (*fit.coefficient_names[place], float(limit))
-        for place, limit in zip(lost, limits(functions[lost], fit.separation), strict=True)
-    ]
-
-
-def separation_note(fit: Estimates) -> str | None:
-    if fit.separation is None:
-        return None
-    ruled_out, lost = fit.likelihood.impossible(fit.separation.ruled_out), separated_terms(fit)
-    complete = (ruled_out.sum(axis=1) == ruled_out.shape[1] - 1).all()
-    counts = zip(fit.sample.outcome.levels, fit.sample.counts @ ruled_out, strict=True)
-    where = _some([f"class {label} in {count:,.0f}" for label, count in counts if count])
-    intercept = THRESHOLD if isinstance(fit.family, Ordinal) else "Intercept"
-    slopes = [(k, term, limit) for k, term, limit in lost if np.isinf(limit) and term != intercept]
-    infinite = _by_class(fit, [(label, f"{term} {limit:+}") for label, term, limit in slopes])
-    if complete:
-        note = "Complete separation: every row is predicted perfectly."
-    else:
-        note = f"Quasi-complete separation: the data rules out {where} of {fit.sample.n:,} rows."
-    if fit.options.method == "firth":
-        return f"{note} Firth's estimates are finite; maximum likelihood would give {infinite}."
-    note += f" Infinite coefficients: {infinite}. They have no standard error or p-value."
-    if any(np.isnan(limit) for *_, limit in lost):
-        note += " Those shown as NaN could take any value."
-    return f"{note} For finite estimates, use {firth_advice(fit)}."
-
-
-def firth_advice(fit: Estimates) -> str:
-    partial = isinstance(fit.family, Ordinal) and bool(fit.family.non_parallel)
-    return option("method", "firth") + " with parallel slopes" * partial
-
-
-def data_notes(fit: Estimates) -> list[str]:
-    """Rows and terms that were left out, doubtful levels, and too few clusters."""
-    notes, names = list(fit.sample.notes), fit.design.names
-    aliases = []
-    for column in fit.basis.aliased:
-        partners = [names[other] for other in fit.basis.partners(column)]
-        partners = [name for name in partners if name != "Intercept"]
-        cause = f"follows from {_some(partners)}" if partners else "constant"
-        aliases.append(f"{names[column]} ({cause})")
-    if aliases:
-        notes.append(f"Aliased terms left out: {_some(aliases, '; ')}.")
-    notes += _uneven_knots(fit)
-    if fit.nearly_separated:
-        unbounded = [fit.coefficient_names[place] for place in fit.nearly_separated]
-        notes.append(
-            f"Near separation: the data barely bounds {_by_class(fit, unbounded)}. Those "
-            "estimates are finite, but their standard errors, intervals and Wald tests mean "
-            f"little. Merge sparse levels or classes, or use {firth_advice(fit)}."
-        )
-    if fit.crossed:
-        notes.append(
-            f"The cumulative probabilities cross in {fit.crossed:,} of {fit.sample.n:,} rows, "
-            "which gives a class a negative probability there. If they are many, take terms out "
-            f"of {option('non_parallel')}, or merge rare classes."
-        )
-    clusters = fit.sample.clusters
-    if fit.sample.df < _FEW_DEGREES:
-        notes.append(
-            f"The design has only {fit.sample.df} degrees of freedom, so its standard errors are "
-            "themselves uncertain."
-        )
-    elif fit.sample.survey and clusters and len(clusters.levels) < _FEW_DEGREES:
-        notes.append(
-            f"The rows used lie in only {len(clusters.levels)} sampling units, so the standard "
-            "errors tend to be too small."
-        )
-    elif not fit.sample.survey and clusters and len(clusters.levels) < _FEW_CLUSTERS:
-        notes.append(
-            f"There are only {len(clusters.levels)} clusters. With fewer than about "
-            f"{_FEW_CLUSTERS}, clustered standard errors tend to be too small."
-        )
-    if lonely := _within_one_cluster(fit):
-        notes.append(
-            f"These values occur in one cluster only: {_some(lonely)}. Clustered standard errors "
-            "that involve them are far too small, and are NaN where they would be 0."
-        )
-    return notes
 
 
 def errors_text(fit: Estimates) -> str:
@@ -166,13 +71,13 @@ def statistic_text(test: Test) -> str:
 def class_sizes(fit: Estimates) -> str:
     outcome = fit.sample.outcome
     sizes = zip(outcome.levels, np.bincount(outcome.codes, fit.sample.counts), strict=True)
-    return _some([f"{label}: {size:,.0f}" for label, size in sizes], "; ")
+    return abridged([f"{label}: {size:,.0f}" for label, size in sizes], "; ")
 
 
 def base_levels(fit: Estimates) -> dict[str, Any]:
     """The level that each factor's dummies are compared with."""
     parts = (part for term in fit.design.terms for part in term.parts)
-    based = {part.factor.column for part in parts if part.levels is not None and part.levels[0]}
+    based = {part.factor.column for part in parts if part.omits_base}
     return {
         name: column.levels[0]
         for name, column in fit.sample.columns.items()
@@ -192,51 +97,3 @@ def spline_knots(fit: Estimates) -> dict[str, dict[str, list[float]]]:
 def knots_text(knots: dict[str, list[float]]) -> str:
     inner, boundary = (", ".join(f"{knot:.8g}" for knot in listed) for listed in knots.values())
     return f"{inner or 'none'}; boundary {boundary}"
-
-
-def _uneven_knots(fit: Estimates) -> list[str]:
-    """``cr`` spaces its knots among the distinct values, which may be far from most rows."""
-    notes, counts = [], fit.sample.counts
-    for factor in fit.formula.splines:
-        spline, x = factor.expression.value, factor.expression.arguments[0]
-        if spline.name != "cr" or "df" not in spline.options:
-            continue
-        pieces = np.searchsorted(spline.knots, x.evaluate(fit.sample.columns))
-        share = np.bincount(pieces, counts).max() / counts.sum()
-        if share > max(0.5, 1.5 / (len(spline.knots) + 1)):
-            notes.append(
-                f"{factor.label} has its knots at quantiles of the distinct values, and "
-                f"{share:.0%} of the rows lie between the same two. Write ns() for quantiles of "
-                "the rows, or give knots=[...]."
-            )
-    return notes
-
-
-def _within_one_cluster(fit: Estimates) -> list[str]:
-    """Levels, and values of a 0/1 column, whose scores no second cluster can vary against."""
-    clusters, lonely = fit.sample.clusters, []
-    if clusters is None:
-        return []
-    for name, column in fit.sample.columns.items():
-        factor = column
-        if not isinstance(factor, Categories):
-            if not np.isin(factor, (0, 1)).all():
-                continue
-            factor = Categories(factor.astype(np.intp), (0, 1))
-        cells = np.unique(factor.codes * len(clusters.levels) + clusters.codes)
-        spread = np.bincount(cells // len(clusters.levels))
-        lonely += [f"{name} = {factor.levels[code]}" for code in np.flatnonzero(spread == 1)]
-    return lonely
-
-
-def _by_class(fit: Estimates, coefficients: Sequence[tuple[Any, str]]) -> str:
-    """Terms in words, gathered by their class or cut."""
-    terms, ordinal = defaultdict(list), isinstance(fit.family, Ordinal)
-    for label, term in coefficients:
-        terms[f" at {label}" * bool(label) if ordinal else f" for class {label}"].append(term)
-    return _some([_some(own) + whose for whose, own in terms.items()], "; ")
-
-
-def _some(items: Sequence[str], separator: str = ", ") -> str:
-    hidden = len(items) - _NAMED
-    return separator.join(items[:_NAMED]) + (f" and {hidden:,} more" if hidden > 0 else "")

@@ -5,14 +5,12 @@ import io
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit, ndtr, ndtri, stdtr, stdtrit
 
-from polytomy.arrays import Floats
 from polytomy.inference.output.layout import Layout, figure_text
 from polytomy.inference.output.workbook import Sheet, xlsx
 from polytomy.io.atomic import PathLike, atomic_write, written
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-_TINY = np.finfo(np.float64).tiny
 _STYLE = (
     "table{border-collapse:collapse;margin:1em 0}td,th{padding:.15em .6em}"
     "thead,thead+tbody{border:solid;border-width:1px 0}"
@@ -42,6 +39,10 @@ class Content:
     facts: tuple[tuple[str, str], ...] = ()  # shown above the table
     record: Mapping[str, Any] = field(default_factory=dict)  # the same, for JSON
     df: float = math.inf  # of the column "z", which is shown as "t" if they are finite
+
+    def derived(self, title: str, columns: Mapping[str, Any], notes: tuple[str, ...]) -> "Content":
+        """Another table from the same fit, without the facts of this one."""
+        return replace(self, title=title, columns=columns, notes=notes, facts=(), record={})
 
     @property
     def shown(self) -> dict[str, Any]:
@@ -258,41 +259,6 @@ def page(tables: Iterable[ResultTable]) -> str:
 def workbook(tables: Mapping[str, ResultTable]) -> bytes:
     """An xlsx file with a sheet for each table."""
     return xlsx({name: table._sheet() for name, table in tables.items()})
-
-
-def critical_value(level: float, df: float | Floats) -> Floats:
-    """Of Student's t, which is the normal if ``df`` is infinite."""
-    tail = (1 - level) / 2
-    return np.asarray(np.where(np.isinf(df), -ndtri(tail), -stdtrit(df, tail)))
-
-
-def logit_interval(
-    proba: Floats, rest: Floats, se: Floats, level: float, df: float | Floats
-) -> tuple[Floats, Floats]:
-    """For probabilities, within (0, 1). ``rest`` is 1 - ``proba``."""
-    proba, rest = np.maximum(proba, _TINY), np.maximum(rest, _TINY)
-    log_odds, half_width = (
-        np.log(proba) - np.log(rest),
-        critical_value(level, df) * se / (proba * rest),
-    )
-    return expit(log_odds - half_width), expit(log_odds + half_width)
-
-
-def normal_columns(
-    estimate: Floats, se: Floats, level: float, df: float | Floats
-) -> dict[str, Floats]:
-    """An estimate with its z or t test and interval."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        z = estimate / se
-    half_width = critical_value(level, df) * se
-    return {
-        "estimate": estimate,
-        "se": se,
-        "z": z,
-        "p": 2 * np.where(np.isinf(df), ndtr(-np.abs(z)), stdtr(df, -np.abs(z))),
-        "lower": estimate - half_width,
-        "upper": estimate + half_width,
-    }
 
 
 def _cell(name: str, row: Mapping[str, Any]) -> str:

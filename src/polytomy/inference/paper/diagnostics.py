@@ -97,8 +97,8 @@ def _probabilities(fit: Estimates) -> Floats:
 
 def _quantile_groups(scores: Floats, weights: Floats, groups: int) -> Ints:
     """Of about equal weight. Ties stay together, so there may be fewer."""
-    values, places = np.unique(scores, return_inverse=True)
-    cumulative = np.bincount(places, weights).cumsum()
+    values, indices = np.unique(scores, return_inverse=True)
+    cumulative = np.bincount(indices, weights).cumsum()
     shares = cumulative[-1] * np.arange(1, groups) / groups * (1 - 1e-12)
     cuts = np.unique(values[np.searchsorted(cumulative, shares)])
     return np.asarray(np.searchsorted(cuts, scores))

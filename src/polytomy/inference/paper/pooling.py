@@ -10,10 +10,11 @@ import numpy as np
 from polytomy.arrays import Floats
 from polytomy.errors import DataWarning, InputError, option
 from polytomy.inference.formulas.transforms import Transform
-from polytomy.inference.output.table import Content, ResultTable, logit_interval, normal_columns
+from polytomy.inference.output.table import Content, ResultTable
 from polytomy.inference.results.base import FitResult
 from polytomy.inference.results.coefficients import CoefficientTable
 from polytomy.inference.solving.estimation import Estimates
+from polytomy.inference.solving.intervals import logit_interval, wald_columns
 
 # How the names end of the facts of one fit that have no pooled counterpart.
 _NOT_POOLED = ("likelihood", " test", "R²", "BIC")
@@ -64,8 +65,8 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
     _require_alike(contents, fits)
     first = contents[0]
     estimates, se = (np.array([c.columns[name] for c in contents]) for name in ("estimate", "se"))
-    mean, total_se, df, fmi = rubin(estimates, se**2, min(c.df for c in contents))
-    figures = normal_columns(mean, total_se, first.level, df)
+    mean, total_se, df, fmi = _rubins_rules(estimates, se**2, min(c.df for c in contents))
+    figures = wald_columns(mean, total_se, first.level, df)
     if "z" not in first.columns:  # probabilities
         figures["lower"], figures["upper"] = logit_interval(
             mean, 1 - mean, total_se, first.level, df
@@ -100,7 +101,7 @@ def pool(results: Iterable[ResultTable]) -> ResultTable:
     return PooledFit(pooled, one._fit) if isinstance(one, FitResult) else ResultTable(pooled)
 
 
-def rubin(
+def _rubins_rules(
     estimates: Floats, variances: Floats, complete_df: float
 ) -> tuple[Floats, Floats, Floats, Floats]:
     """From arrays (imputations, k): the estimate, its error, df and the missing information."""
@@ -136,7 +137,7 @@ def _require_alike(contents: Sequence[Content], fits: Sequence[Estimates | None]
         )
     for number, (content, fit) in enumerate(zip(contents, fits, strict=True), 1):
         labels = [[c.title, c.level, *(c.columns[n] for n in c.labels)] for c in (first, content)]
-        if labels[0] != labels[1] or _meaning(fit) != _meaning(fits[0]):
+        if labels[0] != labels[1] or _parametrisation(fit) != _parametrisation(fits[0]):
             raise InputError(
                 f"Imputation {number} does not estimate the same things as the first. Fit each "
                 f"with the same formula and options, and name the {option('reference')} class "
@@ -150,16 +151,15 @@ def _require_alike(contents: Sequence[Content], fits: Sequence[Estimates | None]
                 "Merge the sparse levels or classes."
             )
         for ours, theirs in zip(fit.formula.factors, fits[0].formula.factors, strict=True):
-            for one, other in zip(ours.expression.walk(), theirs.expression.walk(), strict=True):
-                if isinstance(one.value, Transform) and not _same_function(one.value, other.value):
-                    raise InputError(
-                        f"{ours.label} is learned from values that differ between imputations, so "
-                        "its coefficients do not mean the same in each. Fix it, as in I(x - 50) "
-                        "or ns(x, knots=[30, 50], Boundary.knots=[18, 90])."
-                    )
+            if not all(map(_same_function, ours.transforms, theirs.transforms)):
+                raise InputError(
+                    f"{ours.label} is learned from values that differ between imputations, so "
+                    "its coefficients do not mean the same in each. Fix it, as in I(x - 50) "
+                    "or ns(x, knots=[30, 50], Boundary.knots=[18, 90])."
+                )
 
 
-def _meaning(fit: Estimates | None) -> object:
+def _parametrisation(fit: Estimates | None) -> object:
     if fit is None:
         return None
     bases = [getattr(column, "levels", None) for column in fit.sample.columns.values()]

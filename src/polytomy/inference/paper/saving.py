@@ -7,7 +7,7 @@ import numpy as np
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, Column, frame_row
 from polytomy.inference.data.sample import Sample
-from polytomy.inference.formulas.design import lay_out
+from polytomy.inference.formulas.design import build_design
 from polytomy.inference.formulas.formula import Formula, parse_formula
 from polytomy.inference.formulas.transforms import Transform
 from polytomy.inference.models.cumulative import Cumulative
@@ -95,7 +95,7 @@ def _without_rows(saved: SavedFit) -> Estimates:
         else Categories(np.zeros(2, dtype=np.intp), saved.levels[name])
         for name in formula.variables
     }
-    design = lay_out(formula, columns)
+    design = build_design(formula, columns)
     if tuple(design.names) != saved.terms:
         raise InputError("The saved formula does not give the saved terms. Fit the model again.")
     none, no_codes, rank = np.empty(0), np.empty(0, dtype=np.intp), len(saved.kept)
@@ -119,7 +119,7 @@ def _without_rows(saved: SavedFit) -> Estimates:
         constant=np.empty((rank, 0)),
         theta=likelihood.on_theta(saved.coef.ravel()),
         covariance=np.empty((0, 0)),
-        noise=None,
+        variance_floor=None,
         loglik=np.nan,
         objective=np.nan,
         separation=None,
@@ -127,5 +127,4 @@ def _without_rows(saved: SavedFit) -> Estimates:
 
 
 def _transforms(formula: Formula) -> list[Transform]:
-    parts = (part for factor in formula.factors for part in factor.expression.walk())
-    return [part.value for part in parts if isinstance(part.value, Transform)]
+    return [transform for factor in formula.factors for transform in factor.transforms]

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import replace
 from itertools import pairwise, product
 from numbers import Integral
 from typing import NamedTuple
@@ -10,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytomy.errors import DataWarning, InputError
-from polytomy.inference.data.columns import Categories, require
+from polytomy.inference.data.columns import require
 from polytomy.inference.formulas.design import Part, Term
 from polytomy.inference.hypotheses.nested import same_rows
 from polytomy.inference.models.families import Ordinal
@@ -93,7 +92,9 @@ def regression_table(
     bmi,,"1.35 (1.28, 1.42)","1.30 (1.23, 1.37)"
     """
     named = _named(fits)
-    if isinstance(digits, bool) or not (isinstance(digits, Integral) and 0 <= digits <= _MOST_DIGITS):
+    if isinstance(digits, bool) or not (
+        isinstance(digits, Integral) and 0 <= digits <= _MOST_DIGITS
+    ):
         raise InputError(f"digits must be a whole number from 0 to {_MOST_DIGITS}; got {digits!r}.")
     estimates = {name: fit for name, (fit, _) in named.items()}
     words = _words(estimates.values(), labels)
@@ -121,9 +122,7 @@ def regression_table(
     shown = [["" if same else row[0], *row[1:]] for same, row in zip(continued, rows, strict=True)]
     layout = Layout(title, (), header, shown, len(_LABELS), notes, above)
     columns = dict(zip(layout.joined_header, map(list, zip(*rows, strict=True)), strict=True))
-    return SideBySide(
-        replace(first, title=title, columns=columns, notes=notes, facts=(), record={}), layout
-    )
+    return SideBySide(first.derived(title, columns, notes), layout)
 
 
 def _named(fits: object) -> dict[str, tuple[Estimates, Content]]:
@@ -175,13 +174,16 @@ def _cells(
     groups: dict[object, str] = {"": _quantity(fit).capitalize()}
     if not ordinal:
         groups = {label: f"{label} vs {classes[0]}" for label in classes[1:]}
+    bases = summary.base_levels(fit)
     for term in fit.design.terms:
         if not term.parts:
             continue
-        if (base := _base_level(term, fit)) is not None:
+        part, *others = term.parts
+        if not others and part.omits_base:
+            base = str(bases[str(part.factor.column)])
             for group in groups.values():
                 yield group, *_row(term, (base,), "", words), f"{int(ratios)} (reference)"
-        for column, levels in enumerate(product(*map(_levels, term.parts)), term.span.start):
+        for column, levels in enumerate(product(*map(_levels, term.parts)), term.columns.start):
             for label, text in texts.get(column, dict.fromkeys(groups, "aliased")).items():
                 cut = str(label) if ordinal else ""
                 yield groups["" if ordinal else label], *_row(term, levels, cut, words), text
@@ -191,9 +193,9 @@ def _row(
     term: Term, levels: tuple[str, ...], cut: str, words: Mapping[str, str]
 ) -> tuple[Row, tuple[str, str]]:
     factors = [part.factor.label for part in term.parts]
-    keys, places = zip(*sorted(zip(factors, levels, strict=True)), strict=True)
+    keys, indices = zip(*sorted(zip(factors, levels, strict=True)), strict=True)
     level = " × ".join(filter(None, levels))
-    return Row(keys, places, cut), (
+    return Row(keys, indices, cut), (
         " × ".join(words[factor] for factor in factors),
         f"{level} at {cut}".strip() if cut else level,
     )
@@ -201,15 +203,6 @@ def _row(
 
 def _levels(part: Part) -> list[str]:
     return [suffix[1:-1] for suffix in part.suffixes]
-
-
-def _base_level(term: Term, fit: Estimates) -> str | None:
-    part = term.parts[0]
-    if len(term.parts) > 1 or part.levels is None or not part.levels[0]:
-        return None
-    column = fit.sample.columns[str(part.factor.column)]
-    assert isinstance(column, Categories)
-    return str(column.levels[0])
 
 
 def _figure(value: float, digits: int, is_ratio: bool) -> str:

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -16,14 +15,17 @@ from polytomy.inference.effects.estimates import EstimateTable, weight_matrix
 from polytomy.inference.hypotheses import nested, restrictions
 from polytomy.inference.hypotheses.restrictions import Hypothesis, Test
 from polytomy.inference.output import summary
+from polytomy.inference.output.notes import data_notes, separation_note
 from polytomy.inference.output.table import Content, ResultTable
 from polytomy.inference.paper import diagnostics
 from polytomy.inference.results.coefficients import CoefficientTable
 from polytomy.inference.solving.estimation import Estimates
 from polytomy.threads import single_threaded_blas
 
-_RECORDED = "terms aliased method cov_type n n_dropped n_clusters loglik"
-_RECORDED += " loglik_null pseudo_r2 aic bic knots"
+_JSON_ATTRIBUTES = (
+    "terms aliased method cov_type n n_dropped n_clusters "
+    "loglik loglik_null pseudo_r2 aic bic knots"
+)
 _ROUGH = "The data is separated, so these chi-square p-values are rough."
 _UNTESTABLE = (
     "NaN: there is no test, as the terms are aliased, a coefficient is infinite (the likelihood-"
@@ -34,21 +36,17 @@ _UNTESTABLE = (
 class FitResult(CoefficientTable, ABC):
     """What a multinomial and an ordinal fit have in common."""
 
-    _RECORDED: tuple[str, ...]  # attributes that go into the JSON
+    _OWN_JSON_ATTRIBUTES: tuple[str, ...]
     _NO_EFFECT: str
     terms: tuple[str, ...]
 
     def __init__(self, fit: Estimates, pandas: bool) -> None:
         self._fit = fit
         sample, options = fit.sample, fit.options
-        self.formula, self.method, self.cov_type = (
-            fit.formula.text,
-            options.method,
-            options.covariance,
-        )
-        self.classes = sample.outcome.levels
+        self.formula, self.classes = fit.formula.text, sample.outcome.levels
+        self.method, self.cov_type = options.method, options.covariance
         self.aliased = tuple(fit.design.names[column] for column in fit.basis.aliased)
-        self.separation = tuple((label, term) for label, term, _ in summary.separated_terms(fit))
+        self.separation = tuple((label, term) for label, term, _ in fit.separated_terms)
         self.knots = summary.spline_knots(fit)
         self.n, self.n_dropped = sample.n, sample.n_dropped
         self.n_clusters = None if sample.clusters is None else len(sample.clusters.levels)
@@ -65,7 +63,7 @@ class FitResult(CoefficientTable, ABC):
         test = "lr" if self.cov_type == "classical" else "wald"
         self.null_test = restrictions.run_test(fit, Hypothesis(fit.constant), test)
 
-        notes = tuple(filter(None, [*summary.data_notes(fit), summary.separation_note(fit)]))
+        notes = tuple(filter(None, [*data_notes(fit), separation_note(fit)]))
         title = f"{model}{' (Firth)' if self.method == 'firth' else ''}: {self.formula}"
         facts, record = (fact, *self._facts()), self._record()
         super().__init__(
@@ -78,7 +76,7 @@ class FitResult(CoefficientTable, ABC):
 
     @abstractmethod
     def _coefficient(self, name: Any) -> tuple[str, int | None]:
-        """How a coefficient is shown, and its place in ``cov``; None if it is 0 by definition."""
+        """How a coefficient is shown, and its index in ``cov``; None if it is 0 by definition."""
 
     def combine(self, *combinations: Mapping[Any, float] | ArrayLike) -> ResultTable:
         """Linear combinations of the coefficients, each with its test, interval and ratio.
@@ -117,11 +115,11 @@ class FitResult(CoefficientTable, ABC):
         """As text, and as a weight for each coefficient."""
         weights, text = np.zeros(len(self.cov)), ""
         for name, weight in combination.items():
-            shown, place = self._coefficient(name)
+            shown, index = self._coefficient(name)
             if not isinstance(weight, Real):
                 raise InputError(f"The weight of {shown} must be a number; got {weight!r}.")
-            if place is not None:
-                weights[place] += weight
+            if index is not None:
+                weights[index] += weight
             size = "" if abs(weight) == 1 else f"{abs(weight):g} × "
             text += f" {'-' if weight < 0 else '+'} {size}{shown}"
         return text.removeprefix(" + ").strip(), weights
@@ -149,7 +147,7 @@ class FitResult(CoefficientTable, ABC):
         array([0.63])
         """
         groups = [listed_names(v) for v in variables]
-        groups = groups or restrictions.usual_groups(self._fit)
+        groups = groups or restrictions.default_groups(self._fit)
         tests = [restrictions.without(self._fit, group) for group in groups]
         labels = {"variable": [", ".join(group) for group in groups]}
         return self._tests(self._NO_EFFECT, labels, tests, method)
@@ -280,13 +278,12 @@ class FitResult(CoefficientTable, ABC):
             return self._table(*diagnostics.goodness_of_fit(self._fit, groups))
 
     def _table(self, title: str, columns: Mapping[str, Any], notes: tuple[str, ...]) -> ResultTable:
-        content = replace(self._content, title=title, columns=columns, notes=notes)
-        return ResultTable(replace(content, facts=(), record={}))
+        return ResultTable(self._content.derived(title, columns, notes))
 
     def _estimates(
         self, title: str, columns: Mapping[str, Any], notes: tuple[str, ...], gradients: Floats
     ) -> EstimateTable:
-        return EstimateTable(self._table(title, columns, notes)._content, self._fit, gradients)
+        return EstimateTable(self._content.derived(title, columns, notes), self._fit, gradients)
 
     def _tests(
         self, subject: str, labels: dict[str, Any], tests: Sequence[Hypothesis], method: str
@@ -336,9 +333,9 @@ class FitResult(CoefficientTable, ABC):
         key = "cut" if self._is_ordinal else "class"
         separation = [
             {key: label, "term": term, "limit": None if np.isnan(limit) else f"{limit:+}"}
-            for label, term, limit in summary.separated_terms(self._fit)
+            for label, term, limit in self._fit.separated_terms
         ]
-        names = ["formula", "classes", *self._RECORDED, *_RECORDED.split()]
+        names = ["formula", "classes", *self._OWN_JSON_ATTRIBUTES, *_JSON_ATTRIBUTES.split()]
         record = {name: getattr(self, name) for name in names}
         record["base"] = summary.base_levels(self._fit)
         record |= {} if self.design_df is None else {"design_df": self.design_df}

@@ -55,7 +55,7 @@ class MLogitResult(FitResult):
     ((0, 1, 2), (2, 3))
     """
 
-    _RECORDED = ("reference",)
+    _OWN_JSON_ATTRIBUTES = ("reference",)
     _NO_EFFECT = "tests of no effect on any class"
 
     def _describe(self, values: Floats) -> tuple[str, tuple[str, str], dict[str, Any]]:
@@ -105,7 +105,7 @@ class MLogitResult(FitResult):
         values, cov = self._fit.linear(
             self._fit.on_terms(restrictions.between(*pair, len(self.classes)))
         )
-        first, second = (self.classes[place] for place in pair)
+        first, second = (self.classes[index] for index in pair)
         columns = summary.coefficient_columns(self._fit, [first], values, cov)
         return self._table(f"{first} against {second}", columns, self.notes)
 
@@ -157,5 +157,5 @@ class MLogitResult(FitResult):
             raise InputError(f"Name a coefficient by class and term, as {example}; got {name!r}.")
         row = find_level(name[0], self.classes, self._fit.formula.outcome)
         require(name[1], self.terms, "The model has no term")
-        place = (row - 1) * len(self.terms) + self.terms.index(name[1])
-        return f"{name[1]} for {self.classes[row]}", place if row else None
+        index = (row - 1) * len(self.terms) + self.terms.index(name[1])
+        return f"{name[1]} for {self.classes[row]}", index if row else None

@@ -61,7 +61,7 @@ class OLogitResult(FitResult):
     (array([ 0.3, -0.1]), array([7.39, 9.9 ]))
     """
 
-    _RECORDED = ("link", "non_parallel")
+    _OWN_JSON_ATTRIBUTES = ("link", "non_parallel")
     _NO_EFFECT = "tests of no effect"
 
     def _describe(self, values: Floats) -> tuple[str, tuple[str, str], dict[str, Any]]:
@@ -153,5 +153,5 @@ class OLogitResult(FitResult):
     def _coefficient(self, name: Any) -> tuple[str, int | None]:
         known = [*self.terms, *self.cuts]
         require(name, known, "The model has no term or cut")
-        place = known.index(name)
-        return name if place < len(self.terms) else f"{THRESHOLD} {name}", place
+        index = known.index(name)
+        return name if index < len(self.terms) else f"{THRESHOLD} {name}", index

@@ -117,16 +117,16 @@ class Cone:
             added = np.pad(-self._constraints(worst), ((0, 0), (0, len(cost) - size)))
             rows, limits = np.vstack([rows, added]), np.append(limits, np.full(len(worst), -floor))
 
-    def _constraints(self, places: Ints) -> Floats:
+    def _constraints(self, indices: Ints) -> Floats:
         """The margins of these pairs as linear functions of u."""
-        rows, classes = np.divmod(places, self.likelihood.n_classes)
+        rows, classes = np.divmod(indices, self.likelihood.n_classes)
         unit = np.eye(self.likelihood.n_classes)
         signs = unit[self.likelihood.codes[rows]] - unit[classes]
         products = signs[:, :, None] * self.likelihood.Z[rows, None, :]
         return np.asarray(products.reshape(len(rows), -1) @ self._by_class)
 
 
-def _most_violated(places: Ints, margins: Floats, count: int) -> Ints:
+def _most_violated(indices: Ints, margins: Floats, count: int) -> Ints:
     """The worst, but one for each margin, as rows often repeat; and a scatter of the others."""
-    distinct = places[np.unique(margins.round(9), return_index=True)[1]]
-    return np.union1d(distinct[: count // 2], places[:: 1 + 2 * len(places) // count])
+    distinct = indices[np.unique(margins.round(9), return_index=True)[1]]
+    return np.union1d(distinct[: count // 2], indices[:: 1 + 2 * len(indices) // count])

@@ -27,22 +27,22 @@ class Limit:
         self._likelihood, self._separation = likelihood, separation
         self._flat = likelihood.by_class(separation.flat)
 
-    def survivors(self, Z: Floats, *, all_or_none: bool) -> tuple[Bools, Bools]:
+    def possible_classes(self, Z: Floats, *, all_or_none: bool) -> tuple[Bools, Bools]:
         """The classes that keep a probability (n, K), and the rows (n,) where that is known.
 
         ``all_or_none`` gives up at the first unknown row, which is enough to spoil an average.
         """
-        alive = np.empty((len(Z), self._likelihood.n_classes), dtype=bool)
+        possible = np.empty((len(Z), self._likelihood.n_classes), dtype=bool)
         known = np.ones(len(Z), dtype=bool)
         for rows in self._blocks(len(Z)):
             leader = self._likelihood.scores(Z[rows], self._separation.direction).argmax(axis=1)
             margins = self._flat_margins(Z[rows], leader)
             sizes = np.linalg.norm(margins, axis=2)
-            alive[rows] = sizes <= _NEGLIGIBLE * np.linalg.norm(Z[rows], axis=1, keepdims=True)
-            settled = alive[rows].copy()
+            possible[rows] = sizes <= _NEGLIGIBLE * np.linalg.norm(Z[rows], axis=1, keepdims=True)
+            settled = possible[rows].copy()
             settled[~settled] = self._diverge(_unit(margins[~settled]), all_or_none)
             known[rows] = settled.all(axis=1)
-        return alive, known
+        return possible, known
 
     def leaders(self, Z: Floats) -> Bools:
         """The classes (n, K) that keep a probability along one separating direction."""
@@ -51,12 +51,12 @@ class Limit:
         slack = _NEGLIGIBLE * np.linalg.norm(direction) * np.linalg.norm(Z, axis=1, keepdims=True)
         return np.asarray(scores >= scores.max(axis=1, keepdims=True) - slack)
 
-    def has_finite_slopes(self, moves: Floats, alive: Bools) -> Bools:
-        """Whether moving each row by ``moves`` changes the survivors' odds at a known rate."""
+    def has_finite_slopes(self, moves: Floats, possible: Bools) -> Bools:
+        """Whether moving each row by ``moves`` changes its finite log-odds at a known rate."""
         finite = np.empty(len(moves), dtype=bool)
         for rows in self._blocks(len(moves)):
-            margins = self._flat_margins(moves[rows], alive[rows].argmax(axis=1))
-            largest = (np.linalg.norm(margins, axis=2) * alive[rows]).max(axis=1)
+            margins = self._flat_margins(moves[rows], possible[rows].argmax(axis=1))
+            largest = (np.linalg.norm(margins, axis=2) * possible[rows]).max(axis=1)
             finite[rows] = largest <= _NEGLIGIBLE * np.linalg.norm(moves[rows], axis=1)
         return finite
 
@@ -77,7 +77,7 @@ class Limit:
 
     def _diverge(self, margins: Floats, all_or_none: bool) -> Bools:
         """Which of these margins are non-negative combinations of the ruled-out ones."""
-        distinct, places = np.unique(margins, axis=0, return_inverse=True)
+        distinct, indices = np.unique(margins, axis=0, return_inverse=True)
         inside = np.array([row.tobytes() in self._ruled_out for row in distinct], dtype=bool)
         waiting = np.flatnonzero(~inside)
         # Those that the known direction raises least are the likeliest to be outside.
@@ -100,7 +100,7 @@ class Limit:
                 inside[waiting[0]] = True
                 inside[waiting[settled]] = True
             waiting = waiting[1:][~settled[1:]]
-        return np.asarray(inside[places.ravel()])
+        return np.asarray(inside[indices.ravel()])
 
 
 def _nearest_in_cone(edges: Floats, target: Floats) -> tuple[Floats, Floats]:

@@ -10,7 +10,7 @@ from polytomy.arrays import Bools, Floats
 from polytomy.errors import InputError, option
 from polytomy.inference.data.columns import among
 from polytomy.inference.data.sample import Sample
-from polytomy.inference.formulas.design import Design, plan_design
+from polytomy.inference.formulas.design import Design, learn_design
 from polytomy.inference.formulas.formula import Formula
 from polytomy.inference.models.cumulative import Cumulative
 from polytomy.inference.models.families import THRESHOLD, Family, Ordinal
@@ -46,12 +46,12 @@ class Estimates:
     constant: Floats  # (rank, 1): the coordinates of a column of ones; (rank, 0) if it has none
     theta: Floats
     covariance: Floats
-    noise: Floats | None  # a sandwich below this is rounding error
+    variance_floor: Floats | None  # a sandwich below this is rounding error
     loglik: float
     objective: float  # what was minimised: minus loglik, with Firth's penalty if there is one
     separation: Separation | None  # of the data, whichever method was used
     crossed: int = 0  # observations with a negative probability, under non-parallel slopes
-    nearly_separated: tuple[int, ...] = ()  # places among the coefficients
+    nearly_separated: tuple[int, ...] = ()  # indices among the coefficients
 
     @property
     def divergence(self) -> Separation | None:
@@ -75,6 +75,18 @@ class Estimates:
             terms = [THRESHOLD, *terms[1:]]
         return [(label, terms[column]) for label, column in names]
 
+    @cached_property
+    def separated_terms(self) -> list[tuple[Any, str, float]]:
+        """Class or cut, term and limit of each coefficient with no maximum-likelihood estimate."""
+        if self.separation is None:
+            return []
+        functions = self.on_coefficients()
+        lost = np.flatnonzero(_undetermined(functions, self.separation))
+        return [
+            (*self.coefficient_names[index], float(limit))
+            for index, limit in zip(lost, _limits(functions[lost], self.separation), strict=True)
+        ]
+
     def on_coefficients(self) -> Floats:
         """The linear functions of theta that give them."""
         functions = self.family.functions(self.design, self.basis, self.likelihood.n_classes)
@@ -87,31 +99,33 @@ class Estimates:
     def variances(self, functions: Floats) -> Floats:
         """Of ``functions @ theta``. NaN where the scores cancel within every cluster."""
         variances = np.einsum("ij,ij->i", functions @ self.covariance, functions)
-        if self.noise is not None:
-            variances[variances < np.einsum("ij,ij->i", functions @ self.noise, functions)] = np.nan
+        if self.variance_floor is not None:
+            variances[
+                variances < np.einsum("ij,ij->i", functions @ self.variance_floor, functions)
+            ] = np.nan
         return np.asarray(np.maximum(variances, 0))
 
     def linear(self, functions: Floats) -> tuple[Floats, Floats]:
         """Estimates of ``functions @ theta``, and their covariance."""
         values, covariance = functions @ self.theta, functions @ self.covariance @ functions.T
         unknown = np.zeros(len(values), dtype=bool)
-        if self.noise is not None:
+        if self.variance_floor is not None:
             unknown = np.isnan(self.variances(functions))
         if self.divergence is not None:
-            lost = undetermined(functions, self.divergence)
-            values[lost] = limits(functions[lost], self.divergence)
+            lost = _undetermined(functions, self.divergence)
+            values[lost] = _limits(functions[lost], self.divergence)
             unknown |= lost
         covariance[unknown], covariance[:, unknown] = np.nan, np.nan
         return values, covariance
 
 
-def undetermined(functions: Floats, separation: Separation) -> Bools:
+def _undetermined(functions: Floats, separation: Separation) -> Bools:
     """Which of these linear functions of theta have no finite estimate."""
     along = np.linalg.norm(functions @ separation.flat, axis=1)
     return np.asarray(along > _NEGLIGIBLE * np.linalg.norm(functions, axis=1))
 
 
-def limits(functions: Floats, separation: Separation) -> Floats:
+def _limits(functions: Floats, separation: Separation) -> Floats:
     """Where undetermined functions go: to an infinity, or NaN if any value would do."""
     rate = functions @ separation.direction
     length = np.linalg.norm(functions @ separation.flat, axis=1)
@@ -120,7 +134,7 @@ def limits(functions: Floats, separation: Separation) -> Floats:
 
 
 def estimate(formula: Formula, sample: Sample, options: Options, family: Family) -> Estimates:
-    design = plan_design(formula, sample)
+    design = learn_design(formula, sample)
     return _estimate(formula, sample, options, family, design, *_orthonormal_design(design, sample))
 
 
@@ -161,9 +175,9 @@ def _estimate(
         point, covariance = refine_maximum(point, separation)
         functions = likelihood.on_theta(family.functions(design, basis, likelihood.n_classes))
         nearly_separated = _nearly_separated(functions, point, covariance, separation)
-    noise = None
+    variance_floor = None
     if options.covariance != "classical":
-        noise = covariance * (_NO_VARIANCE * sample.weights.sum() / sample.n)
+        variance_floor = covariance * (_NO_VARIANCE * sample.weights.sum() / sample.n)
         covariance = sandwich(point, covariance, sample, options.covariance)
     return Estimates(
         formula=formula,
@@ -176,7 +190,7 @@ def _estimate(
         constant=constant,
         theta=point.theta,
         covariance=covariance,
-        noise=noise,
+        variance_floor=variance_floor,
         loglik=point.loglik,
         objective=point.objective,
         separation=separation,
@@ -200,7 +214,7 @@ def _nearly_separated(
     inflated = variances * information > _INFLATED**2 * np.sum(functions**2, axis=1)
     inflated &= variances > (functions @ point.theta) ** 2
     if separation is not None:
-        inflated &= ~undetermined(functions, separation)
+        inflated &= ~_undetermined(functions, separation)
     return tuple(np.flatnonzero(inflated).tolist())
 
 
