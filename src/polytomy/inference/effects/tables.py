@@ -9,7 +9,7 @@ import numpy as np
 from polytomy.arrays import Floats, Ints
 from polytomy.errors import InputError
 from polytomy.inference.data.columns import Categories, find_level, require
-from polytomy.inference.effects.estimates import standard_errors
+from polytomy.inference.effects.estimates import EstimateTable, standard_errors
 from polytomy.inference.effects.margins import (
     NEGATIVE,
     Scenario,
@@ -20,6 +20,7 @@ from polytomy.inference.effects.margins import (
     why_unknown,
 )
 from polytomy.inference.effects.subgroups import subgroups
+from polytomy.inference.output.table import Content
 from polytomy.inference.solving.estimation import Estimates
 from polytomy.inference.solving.intervals import logit_interval, wald_columns
 
@@ -33,14 +34,13 @@ _CROSSED = (
 )
 _FIGURES = ("class", "effect", "variable", "estimate", "se", "z", "p", "lower", "upper")
 
-TableParts: TypeAlias = tuple[str, dict[str, Any], tuple[str, ...], Floats]
-"""A title, columns, notes, and the gradient of each estimate by theta."""
+At: TypeAlias = Mapping[str, Any] | None
 
 
 def effects_table(
-    fit: Estimates, variables: Sequence[str], at: Mapping[str, Any] | None, at_means: bool, by: Any
-) -> TableParts:
-    """One effect a variable or level, through all its terms."""
+    fit: Estimates, content: Content, variables: Sequence[str], at: At, at_means: bool, by: Any
+) -> EstimateTable:
+    """One effect a variable or level, through all its terms. ``content`` is the fit's table."""
     refuse_complete_separation(fit)
     aliased = aliased_variables(fit)
     for name in variables:
@@ -69,17 +69,14 @@ def effects_table(
     if (np.isnan(estimate) & ~np.isin(columns["variable"], discontinuous)).any():
         notes.append(why_unknown(fit))
     title = "Marginal effects at the means" if at_means else "Average marginal effects"
-    return (
-        title,
-        columns | wald_columns(estimate, se, fit.options.level, fit.sample.df),
-        (*notes, *_notes(fit, at, scenarios)),
-        gradients,
-    )
+    columns |= wald_columns(estimate, se, fit.options.level, fit.sample.df)
+    notes += _notes(fit, at, scenarios)
+    return EstimateTable(content.derived(title, columns, notes), fit, gradients)
 
 
 def probabilities_table(
-    fit: Estimates, at: Mapping[str, Any] | None, at_means: bool, by: Any
-) -> TableParts:
+    fit: Estimates, content: Content, at: At, at_means: bool, by: Any
+) -> EstimateTable:
     """Intervals are made on the logit scale, to stay in (0, 1)."""
     refuse_complete_separation(fit)
     scenarios, notes = _scenarios(fit, at, at_means, by)
@@ -94,7 +91,8 @@ def probabilities_table(
     lower, upper = logit_interval(estimate, rest, se, fit.options.level, fit.sample.df)
     title = "Probabilities at the means" if at_means else "Average predicted probabilities"
     figures = {"estimate": estimate, "se": se, "lower": lower, "upper": upper}
-    return title, columns | figures, (*notes, *_notes(fit, at, scenarios)), gradients
+    notes += _notes(fit, at, scenarios)
+    return EstimateTable(content.derived(title, columns | figures, notes), fit, gradients)
 
 
 def _balanced(sums: Floats) -> Floats:
@@ -104,15 +102,13 @@ def _balanced(sums: Floats) -> Floats:
     return sums
 
 
-def _notes(
-    fit: Estimates, at: Mapping[str, Any] | None, scenarios: Sequence[tuple[Any, Scenario]]
-) -> list[str]:
+def _notes(fit: Estimates, at: At, scenarios: Sequence[tuple[Any, Scenario]]) -> list[str]:
     notes = [] if fit.divergence is None else [_LIMITS]
     notes += [_CROSSED] if any(any(scenario.crossed) for _, scenario in scenarios) else []
     return notes + _extrapolations(fit, at)
 
 
-def _extrapolations(fit: Estimates, at: Mapping[str, Any] | None) -> list[str]:
+def _extrapolations(fit: Estimates, at: At) -> list[str]:
     notes = []
     for name, values in (at or {}).items():
         column = fit.sample.columns[name]
@@ -152,7 +148,7 @@ def _effects(
 
 
 def _scenarios(
-    fit: Estimates, at: Mapping[str, Any] | None, at_means: bool, by: Any
+    fit: Estimates, at: At, at_means: bool, by: Any
 ) -> tuple[list[tuple[dict[str, Any], Scenario]], list[str]]:
     """Every combination of a subgroup and the values in ``at``, with its labels; and any notes."""
     if not isinstance(at, Mapping | None):

@@ -40,9 +40,9 @@ class Content:
     record: Mapping[str, Any] = field(default_factory=dict)  # the same, for JSON
     df: float = math.inf  # of the column "z", which is shown as "t" if they are finite
 
-    def derived(self, title: str, columns: Mapping[str, Any], notes: tuple[str, ...]) -> "Content":
+    def derived(self, title: str, columns: Mapping[str, Any], notes: Iterable[str]) -> "Content":
         """Another table from the same fit, without the facts of this one."""
-        return replace(self, title=title, columns=columns, notes=notes, facts=(), record={})
+        return replace(self, title=title, columns=columns, notes=tuple(notes), facts=(), record={})
 
     @property
     def shown(self) -> dict[str, Any]:

@@ -47,7 +47,7 @@ def by_row(fit: Estimates) -> dict[str, Any]:
     return columns
 
 
-def goodness_of_fit(fit: Estimates, groups: int) -> tuple[str, dict[str, Any], tuple[str, ...]]:
+def goodness_of_fit(fit: Estimates, groups: int) -> tuple[str, dict[str, Any], list[str]]:
     """A title, columns and notes."""
     if not isinstance(groups, Integral) or groups < 3:
         raise InputError(f"groups must be a whole number of 3 or more; got {groups!r}.")
@@ -56,13 +56,13 @@ def goodness_of_fit(fit: Estimates, groups: int) -> tuple[str, dict[str, Any], t
     members = _quantile_groups(scores.round(_DECIMALS), fit.sample.weights, groups)
     if (found := int(members.max()) + 1) < 3:
         raise InputError("The fitted probabilities take too few values to be grouped for a test.")
-    notes: tuple[str, ...] = ()
+    notes = []
     if fit.options.covariance != "classical":
         name, test = "Wald test of the groups as a term", _groups_as_term(fit, members)
         if np.isnan(test.p):
-            notes = (
+            notes.append(
                 "NaN: there is no test, as a group lacks a class, the model already fits each "
-                "group, or there are too few clusters or degrees of freedom. Try fewer groups.",
+                "group, or there are too few clusters or degrees of freedom. Try fewer groups."
             )
     else:
         observed, expected = np.zeros((2, found, proba.shape[1]))
@@ -73,9 +73,9 @@ def goodness_of_fit(fit: Estimates, groups: int) -> tuple[str, dict[str, Any], t
         df = (found - 2) * others + (others - 1) * ordinal
         name, test = "Hosmer-Lemeshow test", with_p_value(fit, "pearson", chi2, df)
         if (sparse := int((expected < 1).sum())) > 0:
-            notes = (
+            notes.append(
                 f"{sparse} of {expected.size} expected counts are below 1, so the p-value is "
-                "rough. Try fewer groups.",
+                "rough. Try fewer groups."
             )
     return f"Goodness of fit: {name}", {"groups": [found]} | figures_of([test]), notes
 

@@ -181,7 +181,7 @@ class FitResult(CoefficientTable, ABC):
         array([-0.054,  0.019,  0.035])
         """
         names = [name for given in variables for name in listed_names(given)]
-        return self._estimates(*effects.effects_table(self._fit, names, at, at_means, by))
+        return effects.effects_table(self._fit, self._content, names, at, at_means, by)
 
     def probabilities(
         self, at: Mapping[str, Any] | None = None, *, at_means: bool = False, by: Any = None
@@ -209,7 +209,7 @@ class FitResult(CoefficientTable, ABC):
         >>> fit.probabilities({"bmi": 30})["estimate"].round(2)
         array([0.17, 0.52, 0.31])
         """
-        return self._estimates(*effects.probabilities_table(self._fit, at, at_means, by))
+        return effects.probabilities_table(self._fit, self._content, at, at_means, by)
 
     def lr_test(self, other: "FitResult") -> ResultTable:
         """The likelihood-ratio test between this fit and one that holds it or lies within it.
@@ -277,13 +277,8 @@ class FitResult(CoefficientTable, ABC):
         with single_threaded_blas():
             return self._table(*diagnostics.goodness_of_fit(self._fit, groups))
 
-    def _table(self, title: str, columns: Mapping[str, Any], notes: tuple[str, ...]) -> ResultTable:
+    def _table(self, title: str, columns: Mapping[str, Any], notes: Sequence[str]) -> ResultTable:
         return ResultTable(self._content.derived(title, columns, notes))
-
-    def _estimates(
-        self, title: str, columns: Mapping[str, Any], notes: tuple[str, ...], gradients: Floats
-    ) -> EstimateTable:
-        return EstimateTable(self._content.derived(title, columns, notes), self._fit, gradients)
 
     def _tests(
         self, subject: str, labels: dict[str, Any], tests: Sequence[Hypothesis], method: str
@@ -292,16 +287,16 @@ class FitResult(CoefficientTable, ABC):
             raise InputError("The model has no variables to test.")
         with single_threaded_blas():
             found = [restrictions.run_test(self._fit, test, method) for test in tests]
-        notes: tuple[str, ...] = (_UNTESTABLE,) if any(np.isnan(t.p) for t in found) else ()
+        notes = [_UNTESTABLE] if any(np.isnan(t.p) for t in found) else []
         if method == "lr" and self._fit.divergence is not None:
-            notes += (_ROUGH,)
+            notes.append(_ROUGH)
         return self._test_table(subject, labels, found, notes)
 
     def _test_table(
         self, subject: str, labels: dict[str, Any], found: Sequence[Test], notes: Sequence[str]
     ) -> ResultTable:
         title = f"{self._test_name(found[0])} {subject}"
-        return self._table(title, labels | restrictions.figures_of(found), tuple(notes))
+        return self._table(title, labels | restrictions.figures_of(found), notes)
 
     def _test_name(self, test: Test) -> str:
         if test.method == "wald":
