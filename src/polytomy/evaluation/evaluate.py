@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from polytomy.arrays import Floats, is_tensor, to_numpy
 from polytomy.errors import DataWarning, InputError
 from polytomy.estimators.blocks.sources import refuse_blocks
-from polytomy.estimators.classifiers.base import Predictor
+from polytomy.estimators.classifiers.predictor import Predictor
 from polytomy.estimators.explain import explain
 from polytomy.estimators.external.adapter import last_step
 from polytomy.estimators.external.rows import Rows

@@ -1,8 +1,9 @@
-"""Plain text for a terminal, in which users' labels and column names stay text."""
+"""Plain text and JSON, in which users' labels and column names stay text."""
 
+import math
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 TextTable: TypeAlias = tuple[list[str], list[list[Any]]]
@@ -23,6 +24,19 @@ def printable(value: object) -> str:
 def wrapped(text: str) -> str:
     """A paragraph, `printable` and broken into lines."""
     return textwrap.fill(printable(text), _TEXT_WIDTH, break_on_hyphens=False)
+
+
+def json_ready(value: Any) -> Any:
+    """``value`` for strict JSON: NumPy values as plain ones, and NaN and infinities as None."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): json_ready(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [json_ready(item) for item in value]
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    return value if value is None or isinstance(value, str | int) else str(value)
 
 
 def format_table(

@@ -15,7 +15,7 @@ from polytomy.inference.output.layout import Layout, figure_text
 from polytomy.inference.output.workbook import Sheet, xlsx
 from polytomy.io.atomic import PathLike, atomic_write, written
 from polytomy.report.spreadsheet import spreadsheet_safe
-from polytomy.report.text import printable
+from polytomy.report.text import json_ready, printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -144,7 +144,7 @@ class ResultTable:
         content = self._content
         record = {"title": content.title, **content.record, "level": content.level}
         record |= {"notes": content.notes, "rows": self._rows()}
-        return written(json.dumps(_finite(record), indent=2) + "\n", path)
+        return written(json.dumps(json_ready(record), indent=2) + "\n", path)
 
     def to_markdown(self, path: PathLike | None = None) -> str:
         """The table as it prints, in Markdown.
@@ -280,11 +280,3 @@ def _csv_cell(value: Any) -> Any:
     if isinstance(value, str):
         return spreadsheet_safe(printable(value))
     return "" if isinstance(value, float) and math.isnan(value) else value
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_finite(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
