@@ -1,8 +1,8 @@
 """Between scikit-learn estimators and the model file."""
 
 import os
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
@@ -13,9 +13,9 @@ from polytomy.errors import InputError
 from polytomy.estimators import pipeline
 from polytomy.estimators.recipes import (
     CLASSIFIERS,
-    ENCODERS,
     WRAPPERS,
     built_from,
+    is_among,
     recipe_of,
     unfrozen,
 )
@@ -30,10 +30,7 @@ from polytomy.storage.codec import UnstorableError, encode
 from polytomy.storage.model_file import read_any, write_model
 from polytomy.storage.saved import Recipe, SavedModel
 
-if TYPE_CHECKING:
-    from polytomy.preprocessing.encoding import Encoding
-    from polytomy.preprocessing.learning import Overrides
-
+_ENCODERS = (TableEncoder, StandardScaler)
 _SCALER_STATE = (
     "mean_",
     "var_",
@@ -142,7 +139,7 @@ def learned_parts(model: Any, action: str, *, external: bool = False) -> SavedMo
     Other libraries' estimators are refused, unless ``external`` and inside one of ours.
     """
     encoder, classifier, names = _steps(model, action)
-    if not (external and type(classifier) in CLASSIFIERS):
+    if not (external and is_among(classifier, CLASSIFIERS)):
         _refuse_external(classifier, action)
     check_is_fitted(classifier)
     recipe = Recipe(type(classifier).__name__, {})
@@ -176,17 +173,6 @@ def _behind_scaler(scaler: Any, bare: SavedModel, steps: tuple[str, ...]) -> Sav
     )
 
 
-def saved_from_table(
-    classifier: Any, encoding: "Encoding", overrides: "Overrides", target: str | None
-) -> SavedModel:
-    """A classifier that the command line fitted on the features of ``encoding``."""
-    params = {name: given for name, given in asdict(overrides).items() if given}
-    encoder = Recipe(TableEncoder.__name__, params)
-    steps = ("encoder", "classifier")
-    fitted = classifier._fitted.summarised(columns=False)
-    return SavedModel(recipe_of(classifier), fitted, encoder, encoding, steps, target)
-
-
 def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
     """The encoder if there is one, the classifier, and their names in a Pipeline."""
     model = with_encoder_in_front(model)
@@ -194,7 +180,7 @@ def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
         return None, model, ()
     steps = {name: step for name, step in model.steps if step not in (None, "passthrough")}
     *before, classifier = list(steps.values()) or [None]
-    if len(before) > 1 or (before and type(before[0]) not in ENCODERS):
+    if len(before) > 1 or (before and type(before[0]) not in _ENCODERS):
         found = ", ".join(type(step).__name__ for step in steps.values())
         raise InputError(
             f"A Pipeline of {found} cannot be {action}: only a TableEncoder or a StandardScaler "
@@ -204,7 +190,7 @@ def _steps(model: Any, action: str) -> tuple[Any, Any, tuple[str, ...]]:
 
 
 def _refuse_external(model: Any, action: str) -> None:
-    if type(model) not in CLASSIFIERS:
+    if not is_among(model, CLASSIFIERS):
         remedy = "Pass its best_estimator_" if hasattr(model, "best_estimator_") else _OTHERWISE
         if isinstance(model, ResultTable):
             remedy = "A fit of mlogit or ologit goes into a model file, by save"
@@ -215,11 +201,11 @@ def _refuse_external(model: Any, action: str) -> None:
     inner = unfrozen(getattr(model, "estimator", None))
     if inner is None:
         return
-    if type(model) in WRAPPERS and type(inner) in CLASSIFIERS:
+    if is_among(model, WRAPPERS) and is_among(inner, CLASSIFIERS):
         _refuse_external(inner, action)
         return
     remedy = f"Fit the built-in logistic regression (estimator=None). {_OTHERWISE}"
-    if type(model) in WRAPPERS and isinstance(inner, Pipeline):
+    if is_among(model, WRAPPERS) and isinstance(inner, Pipeline):
         remedy = (
             f"Put the encoder first: make_pipeline(TableEncoder(), {type(model).__name__}(...))"
         )

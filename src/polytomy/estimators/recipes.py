@@ -2,29 +2,29 @@
 
 import inspect
 import warnings
-from typing import Any
+from dataclasses import asdict
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from sklearn.frozen import FrozenEstimator
-from sklearn.preprocessing import StandardScaler
 
 from polytomy.errors import InputError, PolytomyWarning
-from polytomy.estimators.classifiers.one_vs_one import OvOClassifier
-from polytomy.estimators.classifiers.one_vs_rest import OvRClassifier
-from polytomy.estimators.classifiers.ordinal import OrdinalClassifier
-from polytomy.estimators.classifiers.softmax import SoftmaxClassifier
-from polytomy.estimators.table_encoder import TableEncoder
-from polytomy.estimators.wrappers.calibrated import CalibratedClassifier
-from polytomy.estimators.wrappers.conformal import ConformalClassifier
-from polytomy.estimators.wrappers.decision import DecisionClassifier
 from polytomy.preprocessing.cost_table import labelled_costs
 from polytomy.storage.codec import UnstorableError, encode
-from polytomy.storage.saved import Recipe
+from polytomy.storage.saved import Recipe, SavedModel
 
-# A file can have these built, and nothing else.
-WRAPPERS = (CalibratedClassifier, ConformalClassifier, DecisionClassifier)
-CLASSIFIERS = (SoftmaxClassifier, OvRClassifier, OvOClassifier, OrdinalClassifier, *WRAPPERS)
-ENCODERS = (TableEncoder, StandardScaler)
-_OURS: dict[str, Any] = {kind.__name__: kind for kind in (*CLASSIFIERS, *ENCODERS)}
+if TYPE_CHECKING:
+    from polytomy.preprocessing.encoding import Encoding
+    from polytomy.preprocessing.learning import Overrides
+
+WRAPPERS = ("CalibratedClassifier", "ConformalClassifier", "DecisionClassifier")
+CLASSIFIERS = (
+    "SoftmaxClassifier",
+    "OvRClassifier",
+    "OvOClassifier",
+    "OrdinalClassifier",
+    *WRAPPERS,
+)
 _SPLITTERS = (
     "GroupKFold",
     "GroupShuffleSplit",
@@ -39,6 +39,28 @@ _SPLITTERS = (
     "StratifiedShuffleSplit",
     "TimeSeriesSplit",
 )
+# A file can have these built, and nothing else. They go by name, as some are slow to import.
+_HOMES = {
+    **dict.fromkeys((*CLASSIFIERS, "TableEncoder"), "polytomy"),
+    **dict.fromkeys(_SPLITTERS, "sklearn.model_selection"),
+    "StandardScaler": "sklearn.preprocessing",
+}
+
+
+def is_among(value: Any, names: tuple[str, ...]) -> bool:
+    """Whether it is of one of these very classes, and not of a subclass or a namesake."""
+    return type(value).__name__ in names and type(value) is _class_named(type(value).__name__)
+
+
+def saved_from_table(
+    classifier: Any, encoding: "Encoding", overrides: "Overrides", target: str | None
+) -> SavedModel:
+    """A classifier that the command line fitted on the features of ``encoding``."""
+    params = {name: given for name, given in asdict(overrides).items() if given}
+    encoder = Recipe("TableEncoder", params)
+    steps = ("encoder", "classifier")
+    fitted = classifier._fitted.summarised(columns=False)
+    return SavedModel(recipe_of(classifier), fitted, encoder, encoding, steps, target)
 
 
 def unfrozen(estimator: Any) -> Any:
@@ -67,9 +89,9 @@ def recipe_of(estimator: Any) -> Recipe:
 
 def _storable(value: Any) -> Any:
     name = type(value).__name__
-    if type(unfrozen(value)) in CLASSIFIERS:
+    if is_among(unfrozen(value), CLASSIFIERS):
         return recipe_of(unfrozen(value))
-    if name in _SPLITTERS and type(value) is _splitter(name):
+    if is_among(value, _SPLITTERS):
         arguments = inspect.signature(type(value)).parameters
         value = Recipe(name, {argument: getattr(value, argument) for argument in arguments})
     elif isinstance(value, dict):
@@ -81,9 +103,9 @@ def _storable(value: Any) -> Any:
 
 
 def built_from(recipe: Recipe) -> Any:
-    if recipe.name not in (*_OURS, *_SPLITTERS):
+    if recipe.name not in _HOMES:
         raise InputError(f"The model file asks for {recipe.name!r}. Upgrade polytomy to read it.")
-    constructor = _OURS.get(recipe.name) or _splitter(recipe.name)
+    constructor = _class_named(recipe.name)
     known = inspect.signature(constructor).parameters
     if unknown := ", ".join(name for name in recipe.params if name not in known):
         warnings.warn(
@@ -98,7 +120,5 @@ def built_from(recipe: Recipe) -> Any:
     )
 
 
-def _splitter(name: str) -> Any:
-    from sklearn import model_selection  # slow to import, and rarely needed
-
-    return getattr(model_selection, name)
+def _class_named(name: str) -> Any:
+    return getattr(import_module(_HOMES[name]), name)

@@ -23,7 +23,7 @@ from polytomy.estimators.blocks.sources import (
     block_bytes,
     working_memory,
 )
-from polytomy.estimators.persistence import saved_from_table
+from polytomy.estimators.recipes import saved_from_table
 from polytomy.io.folders import read_folder
 from polytomy.io.reading import BATCH_BYTES
 from polytomy.preprocessing.cell_warnings import CellWarnings

@@ -140,7 +140,7 @@ def note_cases(count: int) -> None:
 
 def saved_model(classifier: Any, encoding: "Encoding", training: Training) -> "SavedModel":
     """A fitted classifier behind the encoding that made its features."""
-    from polytomy.estimators.persistence import saved_from_table
+    from polytomy.estimators.recipes import saved_from_table
 
     saved = saved_from_table(classifier, encoding, training.overrides, training.target)
     return with_layout(saved, training.table.options)
