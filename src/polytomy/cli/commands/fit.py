@@ -13,14 +13,14 @@ from polytomy.cli.options.common import (
     Reading,
     Target,
     check_device,
-    check_model_output,
-    check_report,
     on_device,
     report_title,
 )
 from polytomy.cli.options.large import Large, needs_memory, scratch_folder
 from polytomy.cli.options.method import Method
 from polytomy.cli.output.console import notice, print_json, waiting
+from polytomy.cli.output.paths import check_model_name, check_outputs
+from polytomy.cli.process import import_sklearn_lightly
 from polytomy.cli.training.table import learn_columns, note_cases, read_training, saved_model
 from polytomy.errors import InputError
 from polytomy.report.text import format_table
@@ -57,13 +57,14 @@ def fit(
     from polytomy.rows.spool import scratch
     from polytomy.storage.model_file import write_model
 
-    check_model_output(output, data, reading.labels, method.costs)
-    check_report(report, output, data, reading.labels, method.costs)
+    check_outputs((data, reading.labels, method.costs), output=output, report=report)
+    check_model_name(output)
     if report is not None and columns.holdout is None:
         raise InputError("--report needs rows to judge on. Add --holdout 0.2, or a column.")
     if method.groups is not None and not (method.uses_folds or columns.holdout):
         raise InputError("--groups needs --C cv, --platt, --calibrate, --coverage or --holdout.")
     in_blocks = _in_blocks(data, method, large)
+    import_sklearn_lightly()
     with scratch(scratch_folder(output)) as spool:
         held = HeldOutRows(columns, target, method, spool if in_blocks else None)
         if in_blocks:
