@@ -13,8 +13,9 @@ from sklearn.model_selection import KFold
 
 import polytomy as pt
 from polytomy.errors import DataWarning, InputError, SeparationWarning
+from polytomy.estimators.blocks.classes import block_set
 from polytomy.estimators.blocks.held_out import hold_out
-from polytomy.estimators.blocks.sources import block_set, labelled_blocks
+from polytomy.estimators.blocks.sources import labelled_blocks
 from polytomy.fitting.out_of_core import pieces
 from polytomy.fitting.out_of_core.data import BlockSet
 from tests.large.optimum import CLASSIFIERS, excess

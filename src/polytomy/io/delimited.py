@@ -74,7 +74,7 @@ class _Parser:
         )
         self._named = [name for name in layout.names if name not in layout.unnamed]
         self._notices = list(layout.notices)
-        self._said: set[str] = set()
+        self._warned: set[str] = set()
         self._notes: list[Record] = []
         self._empty_rows = 0
         kept = {fold(name) for name in as_written or ()}
@@ -89,7 +89,7 @@ class _Parser:
             filled = np.flatnonzero(block.sizes > 1)
             count = int(filled[-1]) + 1 if len(filled) else 0
             if swallowing := block.swallowing_line(len(self._names)):
-                self._say_once(
+                self._warn_once(
                     "The quotes in the row on line {:,} enclose what look like other rows. "
                     'If a quote there is part of the text, write it twice ("") inside quotes.',
                     swallowing,
@@ -105,9 +105,9 @@ class _Parser:
             self._notices.append(f"Skipped {counted(empty, 'empty row')}.")
         yield self._table(self._read(b"", ","), np.zeros(0, np.int64))
 
-    def _say_once(self, notice: str, line: int) -> None:
-        if notice not in self._said:
-            self._said.add(notice)
+    def _warn_once(self, notice: str, line: int) -> None:
+        if notice not in self._warned:
+            self._warned.add(notice)
             self._notices.append(WarningNotice(notice.format(line)))
 
     def _parse(self, block: Block, count: int) -> tuple[pl.DataFrame, Ints]:
@@ -134,7 +134,7 @@ class _Parser:
             self._note_empty_rows(block, lines[~filled], lines[filled])
             frame, lines = frame.filter(filled), lines[filled]
         if self._notes and len(lines) and lines[-1] > self._notes[0].line:
-            raise self._misfit(self._notes[0])
+            raise self._ragged_row(self._notes[0])
         return frame, lines
 
     def _read(self, text: bytes, separator: str, *, cut: bool = False) -> pl.DataFrame:
@@ -150,7 +150,7 @@ class _Parser:
         self._empty_rows += len(empty)
         whole = block.widths[np.searchsorted(block.lines, empty)] > 1
         if len(cases := empty[whole & (empty < filled.max(initial=0))]):
-            self._say_once(
+            self._warn_once(
                 "Rows whose cells are all empty are skipped, so later rows move up; the first is "
                 "on line {:,}. Match rows by an ID, not by position.",
                 int(cases[0]),
@@ -167,10 +167,10 @@ class _Parser:
             self._notes += [record][: len(self._notes) < 100]
             return False
         if not fits:
-            raise self._misfit(self._notes[0] if self._notes else record)
+            raise self._ragged_row(self._notes[0] if self._notes else record)
         return True
 
-    def _misfit(self, record: Record) -> InputError:
+    def _ragged_row(self, record: Record) -> InputError:
         width = len(self._names)
         mark = "a space" if self._separator == WHITE_SPACE else repr(self._separator)
         cause = (
@@ -187,7 +187,7 @@ class _Parser:
     def _table(self, frame: pl.DataFrame, lines: Ints) -> Table:
         frame.columns = self._names
         if repeats := repeated_headers(frame, self._named):
-            self._say_once(
+            self._warn_once(
                 "Rows that repeat the column names are skipped; the first is on line {:,}.",
                 int(lines[repeats[0]]),
             )

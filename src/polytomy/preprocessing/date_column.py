@@ -102,7 +102,7 @@ class DateColumn(Column):
         elif _other_clock(offset, self.offsets):
             return None
         entries = {
-            at: (_part_of_day(local / DAY, part) - mean) / scale
+            at: (_scalar_date_part(local / DAY, part) - mean) / scale
             for at, (part, mean, scale) in enumerate(self._statistics)
         }
         far = "time" in self.parts and abs(entries[self.parts.index("time")]) >= _FAR_IN_TIME
@@ -146,7 +146,7 @@ def date_part(days: Floats, part: str) -> Floats:
     return np.asarray(np.round(np.sin(angle) if wave == "sin" else np.cos(angle), 12))
 
 
-def _part_of_day(days: float, part: str) -> float:
+def _scalar_date_part(days: float, part: str) -> float:
     """`date_part` of one number, without NumPy's cost a call."""
     if part == "time":
         return days
@@ -176,8 +176,8 @@ class DateLearner:
 
     def finish(self, name: str, log: CellWarnings) -> DateColumn | LeftOut:
         trend = self._moments["time"]
-        if trend.fault:
-            return LeftOut(name, trend.fault)
+        if trend.unusable:
+            return LeftOut(name, trend.unusable)
         # A cycle that was not seen whole would only repeat the trend, and extrapolate wildly.
         span = trend.high - trend.low
         cycles = {"year": span >= 330, "week": span >= 6, "weekend": span >= 6, "day": span >= 0.5}

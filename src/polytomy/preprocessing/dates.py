@@ -108,7 +108,9 @@ class Dates:
         orders = [said] if said else self._likely_orders()
         chosen = self._readings[orders[0]]
         for order, reading in self._readings.items():
-            if (contrary := chosen.is_null() & reading.is_not_null() & self._bears(order)).any():
+            if (
+                contrary := chosen.is_null() & reading.is_not_null() & self._is_evidence(order)
+            ).any():
                 raise self._error(table, contrary, f"is not a date in the order {orders[0]}")
         for order in orders[1:]:
             if (ambiguous := chosen != self._readings[order]).any():
@@ -121,7 +123,7 @@ class Dates:
             }
         return orders[0]
 
-    def _bears(self, order: str) -> bool:
+    def _is_evidence(self, order: str) -> bool:
         """Whether cells that only ``order`` can read are evidence, and not slips like 31/02/24."""
         return order != "ymd" or self._readings[order].count() == self.cells.count()
 

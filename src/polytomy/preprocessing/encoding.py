@@ -152,7 +152,7 @@ class Encoding:
         cells = {own: table.frame[name] for own, name in zip(self.needed, names, strict=True)}
         missing = (*(self.missing or ()), *(table.options.missing or ()))
         numbers = self.numbers
-        numerals = {c.name: Numerals(cells[c.name], missing, truth=c.binary) for c in numbers}
+        numerals = {c.name: Numerals(cells[c.name], missing, boolean=c.binary) for c in numbers}
         mark = common_mark(numerals, {column.name: column.spelling for column in numbers})
         batch = Batch(table, missing, log or CellWarnings(), numerals=numerals, mark=mark)
         return [(cells[c.name], c.read(cells[c.name], batch)) for c in self.used]

@@ -11,7 +11,7 @@ from polytomy.io.cells import as_text
 from polytomy.io.names import fold
 from polytomy.preprocessing import vectors
 from polytomy.preprocessing.dates import Dates, count_day_numbers
-from polytomy.preprocessing.numerals import TRUTH, Numerals
+from polytomy.preprocessing.numerals import BOOLEAN_WORDS, Numerals
 from polytomy.preprocessing.spellings import without_missing
 from polytomy.preprocessing.text_column import UNSPACED, WORD
 
@@ -31,12 +31,12 @@ _LONG_CODE = r"^[0-9]{17,}$"
 
 
 def kind_of(column: pl.Series, missing: Sequence[str] | None) -> str:
-    """One of number, truth, date, vector, words (categories, text or IDs), sparse and other."""
+    """One of number, boolean, date, vector, words (categories, text or IDs), sparse and other."""
     dtype = column.dtype
     if dtype.is_numeric():
         return "number"
     if dtype == pl.Boolean:
-        return "truth"
+        return "boolean"
     if dtype in (pl.Date, pl.Datetime):
         return "date"
     if dtype in (pl.Categorical, pl.Enum):
@@ -57,8 +57,8 @@ def present(column: pl.Series, missing: Sequence[str] | None) -> pl.Series:
 def _kind_of_text(cells: pl.Series) -> str:
     # A sample rules most kinds out cheaply; only the whole column can rule one in.
     sample = _sample(cells)
-    if _are_truths(sample) and _are_truths(cells):
-        return "truth"
+    if _are_booleans(sample) and _are_booleans(cells):
+        return "boolean"
     if sample.str.contains(r"(?i)\d|^[+-]?(inf|infinity|∞)$").sum() <= len(sample) / 2:
         return "words"
     if _are_day_numbers_among_dates(sample, cells):
@@ -90,10 +90,10 @@ def _sample(cells: pl.Series) -> pl.Series:
     return cells if len(cells) <= _SAMPLE else cells.sample(_SAMPLE, seed=0)
 
 
-def _are_truths(cells: pl.Series) -> bool:
+def _are_booleans(cells: pl.Series) -> bool:
     """Whether all cells say yes or no, with one word for each: N, T and Y are three levels."""
     words = set(cells.unique().head(20).str.normalize("NFKC").str.to_lowercase())
-    if not words <= TRUTH.keys():
+    if not words <= BOOLEAN_WORDS.keys():
         return False
     initials = {word for word in words if len(word) == 1 and word.isascii()}
     return initials <= {"y", "n"} or initials == {"t", "f"}

@@ -1,32 +1,22 @@
 """Learn an encoding: kinds from the first batch of rows, statistics from all of them."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
-import polars as pl
 
 from polytomy.arrays import Floats
-from polytomy.errors import InputError, on_command_line, option
-from polytomy.io.cells import as_text
+from polytomy.errors import InputError, option
 from polytomy.io.names import counted, find_columns, listing, quote
 from polytomy.io.table import Table
-from polytomy.preprocessing import guessing, vectors
-from polytomy.preprocessing.category_column import CategoryLearner
+from polytomy.preprocessing import vectors
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch, Column, Learner, LeftOut
-from polytomy.preprocessing.date_column import DateLearner
-from polytomy.preprocessing.dates import are_compact_dates
 from polytomy.preprocessing.encoding import Encoding
-from polytomy.preprocessing.matrix_column import MatrixLearner
-from polytomy.preprocessing.number_column import NumberColumn, NumberLearner, warn_of_commas
-from polytomy.preprocessing.numerals import Numerals, Spelling, common_mark
+from polytomy.preprocessing.learners import choose_learners
+from polytomy.preprocessing.number_column import NumberColumn
 from polytomy.preprocessing.reference import histograms_of, sampled
-from polytomy.preprocessing.text_column import TextLearner
-from polytomy.preprocessing.vector_column import VectorLearner
 
-_ID = "an ID: different in nearly every row"
 _LEAST_DIMENSIONS = 16
 # A dimension whose spread is this share of the others' holds only the noise of rounding.
 _DEAD = 1e-5
@@ -34,7 +24,7 @@ _DEAD = 1e-5
 
 @dataclass(frozen=True)
 class Overrides:
-    """The user's word on columns, in place of the guesses.
+    """The user's choices for columns, in place of the guesses.
 
     ``features`` lists the only columns to use, besides ``categorical`` and ``text``. A column that
     is named in any of the three is never left out as an ID. ``splines`` and ``char_ngrams`` add
@@ -49,7 +39,7 @@ class Overrides:
     char_ngrams: bool = False
 
     def roles(self, columns: list[str]) -> dict[str, str]:
-        """For each column that is spoken of: drop, categorical, text, features or unlisted."""
+        """For each column that an option names: drop, categorical, text, features or unlisted."""
         roles: dict[str, str] = {}
         for role in ("features", "categorical", "text", "drop"):
             for name in find_columns(list(getattr(self, role) or ()), columns):
@@ -98,7 +88,13 @@ def learn_from_batches(
             roles = overrides.roles(sample.columns)
             if matrix := vectors.is_one_block(sample, roles):
                 sample = vectors.gathered(sample, vectors.MATRIX)
-            plan = _plan(Batch(sample, missing, log), table, roles, overrides, matrix=matrix)
+            plan = choose_learners(
+                Batch(sample, missing, log),
+                table,
+                roles,
+                char_ngrams=overrides.char_ngrams,
+                matrix=matrix,
+            )
         if matrix:
             table = vectors.gathered(table, vectors.MATRIX) if drawn or rows else sample
         rows += table.n_rows
@@ -179,125 +175,3 @@ def _without_dead_dimensions(
         f"Confirm it with {option('drop', [first])}, or list it in {option('features')}.",
     )
     return tuple(LeftOut(c.name, "nearly constant") if c.name in dead else c for c in columns)
-
-
-def _plan(
-    batch: Batch, first: Table, roles: dict[str, str], overrides: Overrides, *, matrix: bool
-) -> dict[str, Learner | LeftOut]:
-    """For each column of the sample in ``batch``, its learner or the reason that it has none."""
-    table, missing = batch.table, batch.missing
-    kinds = {
-        column.name: guessing.kind_of(column, missing)
-        for column in table.frame
-        if roles.get(column.name, "features") == "features"
-    }
-    numerals = {
-        name: Numerals(table.frame[name], missing, truth=kind == "truth")
-        for name, kind in kinds.items()
-        if kind in ("number", "truth")
-    }
-    mark = common_mark(numerals, {})
-    new_text = partial(TextLearner, characters=overrides.char_ngrams)
-
-    def are_ids(name: str, values: pl.Series, spelling: Spelling) -> bool:
-        if guessing.is_number_id(values, name):
-            return True
-        if first is table or values.n_unique() < len(values):
-            return False
-        # Row numbers show only in rows that follow one another.
-        run = Numerals(first.frame[name], missing).values(spelling.decimal, spelling.unit)
-        return guessing.is_number_id(run.drop_nulls(), name)
-
-    def of_numbers(name: str) -> Learner | LeftOut:
-        cells = numerals.pop(name)
-        spelling = cells.spelling(table, mark, None)
-        warn_of_commas(cells, mark, batch)
-        values = cells.values(spelling.decimal, spelling.unit)
-        values = values.drop_nulls() if values.has_nulls() else values
-        if table.named and are_compact_dates(values):
-            return DateLearner()
-        if name not in roles and table.named and are_ids(name, values, spelling):
-            return _identifier(cells.cells, batch.log)
-        return NumberLearner(spelling, truth=kinds[name] == "truth")
-
-    def learner(column: pl.Series) -> Learner | LeftOut:
-        name = column.name
-        if name not in roles and guessing.is_frame_index(column, table.columns):
-            return _frame_index(column, batch.log)
-        match kinds.get(name) or roles[name]:
-            case "number" | "truth":
-                return of_numbers(name)
-            case "words":
-                return _of_words(column, batch, new_text, may_be_id=name not in roles)
-            case "categorical":
-                return CategoryLearner(missing, requested=True)
-            case "text":
-                return new_text()
-            case "date":
-                return DateLearner()
-            case "vector":
-                return VectorLearner(vectors.usual_width(column, missing), matrix=matrix)
-            case "sparse":
-                return MatrixLearner()
-            case "other":
-                reason = "its cells are lists, records or bytes"
-                batch.warn(
-                    column,
-                    column.is_not_null(),
-                    "lists, records or bytes that are not vectors, and is left out",
-                    f"Confirm it with {option('drop', [name])}, or use {option('text', [name])}.",
-                )
-            case role:
-                reason = "dropped on request" if role == "drop" else "not among the features"
-        return LeftOut(name, reason)
-
-    return {column.name: learner(column) for column in table.frame}
-
-
-def _of_words(
-    column: pl.Series, batch: Batch, new_text: Callable[[], Learner], *, may_be_id: bool
-) -> Learner | LeftOut:
-    if may_be_id and guessing.is_split(column):
-        return _split_marker(column, batch.log)
-    if column.dtype == pl.String:
-        cells = guessing.present(column, batch.missing)
-        if guessing.is_text(cells):
-            return new_text()
-        if may_be_id and guessing.is_text_id(cells):
-            return _identifier(cells, batch.log)
-    return CategoryLearner(batch.missing, requested=False)
-
-
-def _split_marker(column: pl.Series, log: CellWarnings) -> LeftOut:
-    name, words = column.name, sorted(as_text(column.drop_nulls().unique()).drop_nulls())
-    remedy = f"Give {option('holdout', name)}" if on_command_line() else "Filter the rows by it"
-    log.say(
-        name,
-        f"marks rows as {listing(words)}, but all of them are trained on. {remedy} to keep them "
-        f"apart, or confirm it with {option('drop', [name])}.",
-    )
-    return LeftOut(name, "it marks training and test rows; all of them are used")
-
-
-def _frame_index(column: pl.Series, log: CellWarnings) -> LeftOut:
-    """With a warning, unless the column's name says what it is."""
-    if column.name == "column_1":
-        log.say(
-            column.name,
-            f"is left out as a data frame's index: it has no name, and holds whole numbers such as "
-            f"{listing(as_text(column.head(2)).to_list())}. Confirm it with "
-            f"{option('drop', [column.name])}, or list it in {option('features')}.",
-        )
-    return LeftOut(column.name, "a data frame's index")
-
-
-def _identifier(cells: pl.Series, log: CellWarnings) -> LeftOut:
-    """With a warning, unless the column's name says what it is."""
-    if not guessing.named_like_id(cells.name):
-        log.say(
-            cells.name,
-            f"is left out as an ID: it differs in nearly every row, as in "
-            f"{listing(as_text(cells.drop_nulls().head(2)).to_list())}. Confirm it with "
-            f"{option('drop', [cells.name])}, or list it in {option('features')}.",
-        )
-    return LeftOut(cells.name, _ID)

@@ -15,7 +15,7 @@ from polytomy.io.options import ReadOptions
 from polytomy.preprocessing.cell_warnings import CellWarnings
 from polytomy.preprocessing.column import Batch, Column, Entries, LeftOut, is_blank
 from polytomy.preprocessing.missing_cells import check_new_missing, warn_unreadable
-from polytomy.preprocessing.numerals import TRUTH, Numerals, Spelling
+from polytomy.preprocessing.numerals import BOOLEAN_WORDS, Numerals, Spelling
 from polytomy.preprocessing.scaling import FAR, LARGEST_FEATURE, Moments, standardise
 from polytomy.preprocessing.splines import Spline
 
@@ -79,7 +79,7 @@ class NumberColumn(Column):
         return np.where(np.isnan(values), np.nan, out)
 
     @cached_property
-    def _reach(self) -> float:
+    def _tolerance(self) -> float:
         """How far beyond the range of training a value may lie without a notice."""
         if self.low == self.high:  # the model gives such a column's values no weight
             return np.inf
@@ -93,8 +93,8 @@ class NumberColumn(Column):
         _warn_of_thousands(numerals, batch)
         values = numerals.values(spelling.decimal, spelling.unit)
         check_new_missing(numerals.cells, values, _expected(spelling), batch, flagged=self.flagged)
-        numbers, reach = values.to_numpy(), self._reach
-        far = (numbers < self.low - reach) | (numbers > self.high + reach)
+        numbers, tolerance = values.to_numpy(), self._tolerance
+        far = (numbers < self.low - tolerance) | (numbers > self.high + tolerance)
         batch.warn(numerals.cells, far, FAR_OUT)
         return numbers
 
@@ -105,12 +105,15 @@ class NumberColumn(Column):
             if _PLAIN.fullmatch(cell) and "," not in (self.spelling.decimal, options.decimal):
                 cell = float(cell)
             elif self.binary:
-                cell = TRUTH.get(cell.lower())
+                cell = BOOLEAN_WORDS.get(cell.lower())
         if not isinstance(cell, _NUMBERS) or (isinstance(cell, int) and abs(cell) > 2**63):
             return None
-        value, reach = float(cell), self._reach
+        value, tolerance = float(cell), self._tolerance
         standard = (value - self.mean) / self.scale
-        if not (self.low - reach <= value <= self.high + reach and abs(standard) < LARGEST_FEATURE):
+        if not (
+            self.low - tolerance <= value <= self.high + tolerance
+            and abs(standard) < LARGEST_FEATURE
+        ):
             return None
         if self.spline is None:
             return {0: standard}
@@ -125,21 +128,21 @@ class NumberColumn(Column):
 
 
 class NumberLearner:
-    def __init__(self, spelling: Spelling, *, truth: bool) -> None:
-        self._spelling, self._truth = spelling, truth
+    def __init__(self, spelling: Spelling, *, boolean: bool) -> None:
+        self._spelling, self._boolean = spelling, boolean
         self._moments = Moments()
 
     def add(self, cells: pl.Series, batch: Batch) -> None:
-        numerals, known = Numerals(cells, batch.missing, truth=self._truth), self._spelling
+        numerals, known = Numerals(cells, batch.missing, boolean=self._boolean), self._spelling
         seen = numerals.spelling(batch.table, known.decimal, known)
         self._spelling = replace(seen, grouped=seen.grouped or known.grouped)
         self._moments.add(guessed_numbers(cells, numerals, seen, batch).to_numpy(), batch.weights)
 
     def finish(self, name: str, log: CellWarnings) -> NumberColumn | LeftOut:
         moments, spelling = self._moments, self._spelling
-        if moments.fault:
-            return LeftOut(name, moments.fault)
-        notes = ["yes or no"] * self._truth + [f"in {spelling.unit}"] * bool(spelling.unit)
+        if moments.unusable:
+            return LeftOut(name, moments.unusable)
+        notes = ["yes or no"] * self._boolean + [f"in {spelling.unit}"] * bool(spelling.unit)
         notes += ["thousands separators"] * spelling.grouped
         notes += [f"{moments.missing:,} missing"] * bool(moments.missing)
         statistics = (moments.mean, moments.scale, moments.low, moments.high)

@@ -15,7 +15,7 @@ from polytomy.io.names import quote
 from polytomy.io.table import Table
 from polytomy.preprocessing.spellings import without_missing
 
-TRUTH = {
+BOOLEAN_WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "wahr", "vrai", "verdadero", "예", "네", "참"), 1.0),
     **dict.fromkeys(("false", "f", "no", "n", "falsch", "faux", "falso"), 0.0),
     **dict.fromkeys(("아니오", "아니요", "거짓"), 0.0),
@@ -67,7 +67,7 @@ class Numerals:
     """A column read as numbers in both ways: with a decimal point, and with a decimal comma."""
 
     def __init__(
-        self, column: pl.Series, missing: Sequence[str] | None, *, truth: bool = False
+        self, column: pl.Series, missing: Sequence[str] | None, *, boolean: bool = False
     ) -> None:
         self.name = column.name
         self._units: pl.Series | None = None
@@ -77,7 +77,7 @@ class Numerals:
             self._read_stored(column.cast(pl.Float64).to_numpy(), missing)
         else:
             self.cells = without_missing(as_text(column), missing)
-            self._read_text(truth)
+            self._read_text(boolean)
 
     def _read_stored(self, values: Floats, missing: Sequence[str] | None) -> None:
         """In NumPy: a call to polars costs more than a short column does, and tables are wide."""
@@ -90,17 +90,17 @@ class Numerals:
             finite = pl.Series(self.name, np.where(infinite, np.nan, values), nan_to_null=True)
         self._readings = {".": finite, ",": finite}
 
-    def _read_text(self, truth: bool) -> None:
+    def _read_text(self, boolean: bool) -> None:
         plain = self.cells.cast(pl.Float64, strict=False)
         if plain.null_count() == self.cells.null_count():
             self._readings = {".": plain, ",": self._plain_with_comma(plain)}
             return
-        if truth:
-            said = self.cells.str.to_lowercase().replace_strict(TRUTH, default=None)
+        if boolean:
+            said = self.cells.str.to_lowercase().replace_strict(BOOLEAN_WORDS, default=None)
             if said.null_count() == self.cells.null_count():
                 self._readings = {".": said, ",": said}
                 return
-        parts = _both_readings(self.cells, truth)
+        parts = _both_readings(self.cells, boolean)
         self._readings = {mark: parts[mark] for mark in ".,"}
         self._units, self._percent = parts["unit"], parts["percent"]
 
@@ -180,14 +180,16 @@ class Numerals:
         if self._stored is not None:
             return Spelling(mark, unit="" if stored is None else stored.unit)
         if mark is None and (ambiguous := self._readings["."] != self._readings[","]).any():
-            mark = self._settled(table, ambiguous, stored)
+            mark = self._resolve_ambiguity(table, ambiguous, stored)
         if mark is not None:
             self._check_one_mark(table, mark)
         grouped = mark is not None and self.cells.str.contains(_OTHER[mark], literal=True).any()
         unit = self.commonest_unit if stored is None else stored.unit
         return Spelling(mark, bool(grouped), unit)
 
-    def _settled(self, table: Table, ambiguous: pl.Series, stored: Spelling | None) -> str:
+    def _resolve_ambiguity(
+        self, table: Table, ambiguous: pl.Series, stored: Spelling | None
+    ) -> str:
         if stored is not None and stored.decimal is not None:
             other_mark = self.cells.filter(ambiguous).str.contains(
                 _OTHER[stored.decimal], literal=True
@@ -224,33 +226,33 @@ def _either_mark() -> str:
 
 
 def common_mark(columns: Mapping[str, Numerals], stored: Mapping[str, Spelling]) -> str | None:
-    """The one decimal mark that a table's columns show, where that is news to a model."""
+    """The one decimal mark that a table's columns show, unless the model has stored it already."""
     # Only text can be in doubt, and looking through stored numbers takes time.
     if stored and all(column.cells.dtype != pl.String for column in columns.values()):
         return None
     shown = {name: column.shown_mark for name, column in columns.items()}
     marks = set(shown.values()) - {None}
-    news = any(m and (n not in stored or stored[n].decimal != m) for n, m in shown.items())
-    return marks.pop() if len(marks) == 1 and news else None
+    is_new = any(m and (n not in stored or stored[n].decimal != m) for n, m in shown.items())
+    return marks.pop() if len(marks) == 1 and is_new else None
 
 
-def read_numbers(table: Table, names: Sequence[str], *, truth: bool = False) -> list[pl.Series]:
+def read_numbers(table: Table, names: Sequence[str], *, boolean: bool = False) -> list[pl.Series]:
     """These columns as floats, with null where a cell is no finite number."""
     missing = table.options.missing
-    columns = {name: Numerals(table.frame[name], missing, truth=truth) for name in names}
+    columns = {name: Numerals(table.frame[name], missing, boolean=boolean) for name in names}
     mark = common_mark(columns, {}) if len(columns) > 1 else None
     spellings = {name: cells.spelling(table, mark, None) for name, cells in columns.items()}
     return [columns[name].values(s.decimal, s.unit).alias(name) for name, s in spellings.items()]
 
 
-def _both_readings(cells: pl.Series, truth: bool) -> pl.DataFrame:
+def _both_readings(cells: pl.Series, boolean: bool) -> pl.DataFrame:
     distinct = cells.drop_nulls().unique().alias("cell").to_frame()
     plain = pl.col("cell").str.normalize("NFKC").str.replace_many(["−", "–", "’"], ["-", "-", "'"])
     parts = distinct.with_columns(plain.str.extract_groups(_PARTS).struct.unnest(), plain=plain)
     unit = pl.concat_str("before", "after", ignore_nulls=True)
     readings = parts.select(
         "cell",
-        *(_reading(mark, truth).alias(mark) for mark in ".,"),
+        *(_reading(mark, boolean).alias(mark) for mark in ".,"),
         unit=pl.when(unit != "", unit != "%").then(unit),
         percent=unit == "%",
     )
@@ -258,7 +260,7 @@ def _both_readings(cells: pl.Series, truth: bool) -> pl.DataFrame:
     return every.join(readings, on="cell", how="left", maintain_order="left")
 
 
-def _reading(mark: str, truth: bool) -> pl.Expr:
+def _reading(mark: str, boolean: bool) -> pl.Expr:
     digits = pl.col("digits")
     bare = digits.str.replace_all(f"[{_OTHER[mark]}' ]", "").str.replace(",", ".", literal=True)
     size = bare.cast(pl.Float64, strict=False)
@@ -269,7 +271,9 @@ def _reading(mark: str, truth: bool) -> pl.Expr:
     negative = pl.sum_horizontal(signs)
     valid = digits.str.contains(_VALID[mark]) & (opened == closed) & (negative <= 1)
     number = pl.when(valid).then(pl.when(negative == 1).then(-size).otherwise(size))
-    if not truth:
+    if not boolean:
         return number
     word = pl.col("plain").str.to_lowercase()
-    return number.otherwise(word.replace_strict(TRUTH, default=None, return_dtype=pl.Float64))
+    return number.otherwise(
+        word.replace_strict(BOOLEAN_WORDS, default=None, return_dtype=pl.Float64)
+    )

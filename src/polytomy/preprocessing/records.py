@@ -69,21 +69,21 @@ def _fill_in(
 ) -> None:
     """Encode in the general way each column that has a cell without entries."""
     used = encoding.used
-    hard = {at for at, entries in enumerate(found) if None in entries}
+    pending = {at for at, entries in enumerate(found) if None in entries}
     # One column's decimal mark can settle another's.
-    if any(used[at].kind == "number" and used[at].name in _worded(table) for at in hard):
-        hard |= {at for at, column in enumerate(used) if column.kind == "number"}
-    names = {used[at].name for at in hard}
+    if any(used[at].kind == "number" and used[at].name in _non_numeric(table) for at in pending):
+        pending |= {at for at, column in enumerate(used) if column.kind == "number"}
+    names = {used[at].name for at in pending}
     columns = tuple(c if c.name in names else LeftOut(c.name, "") for c in encoding.columns)
     X = replace(encoding, columns=columns, reference=None).transform(table, log)
     rows, start = dense(X), 0
-    for at in sorted(hard):
+    for at in sorted(pending):
         block = rows[:, start : start + used[at].n_features]
         found[at] = [{int(j): row[j] for j in np.flatnonzero(row)} for row in block]
         start += used[at].n_features
 
 
-def _worded(table: Table) -> set[str]:
+def _non_numeric(table: Table) -> set[str]:
     return {name for name, dtype in table.frame.schema.items() if not dtype.is_numeric()}
 
 

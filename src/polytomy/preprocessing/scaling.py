@@ -46,7 +46,7 @@ class Moments:
         return self.spread if self.varies and self.spread > 0 else 1.0
 
     @property
-    def fault(self) -> str | None:
+    def unusable(self) -> str | None:
         """Why a column of these values is of no use, if it is not."""
         if not self.weight:
             return "empty"

@@ -34,7 +34,7 @@ def typed(table: Table, categorical: Sequence[str] = ()) -> tuple[pl.DataFrame, 
             return column
         if kind[column.name] == "date":
             return _dates(Dates(column, missing), batch)
-        return _words(column, missing, truth=kind[column.name] == "truth")
+        return _words(column, missing, boolean=kind[column.name] == "boolean")
 
     columns = [convert(column).alias(column.name) for column in table.frame]
     return pl.DataFrame(columns), batch.log.messages()
@@ -83,13 +83,13 @@ def _zone_of(instants: pl.Series, local: pl.Series) -> str | None:
     return None
 
 
-def _words(column: pl.Series, missing: Sequence[str] | None, *, truth: bool) -> pl.Series:
+def _words(column: pl.Series, missing: Sequence[str] | None, *, boolean: bool) -> pl.Series:
     text = composed(as_text(column))
     levels = text.drop_nulls().unique().to_list()
     # With no other value to judge by, a model must be left to decide whether NA is a code.
     absent = set() if levels == ["NA"] and missing is None else missing_levels(levels, missing)
     text = nulled(text, text.is_in(list(absent))) if absent else text
     # Yes and no stay words: they may be labels.
-    if truth and text.str.to_lowercase().is_in(["true", "false"]).all():
+    if boolean and text.str.to_lowercase().is_in(["true", "false"]).all():
         return text.str.to_lowercase() == "true"
     return text

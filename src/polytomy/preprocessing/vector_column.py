@@ -18,7 +18,7 @@ from polytomy.preprocessing.missing_cells import BLANK
 from polytomy.preprocessing.scaling import FAR, power_of_two_near, standardise
 
 _BLOCK_CELLS = 2**17
-_HOLES = "vectors with elements that are not finite numbers, which count as average"
+_NON_FINITE = "vectors with elements that are not finite numbers, which count as average"
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +71,14 @@ class VectorColumn(Column):
         """The vectors. They stay in polars, whose chunks NumPy could only copy."""
         values = vectors.as_vectors(cells, self.width, batch.table, batch.missing)
         lengths = np.empty(len(values))
-        holed = np.zeros(len(values), dtype=bool)
+        non_finite = np.zeros(len(values), dtype=bool)
         for rows, block in _blocks(values, self.width):
-            lengths[rows], holed[rows] = _lengths(block)
+            lengths[rows], non_finite[rows] = _lengths(block)
         absent = values.is_null().to_numpy()
-        batch.warn(values, holed & ~absent, _HOLES)
+        batch.warn(values, non_finite & ~absent, _NON_FINITE)
         if not self.flagged:
             batch.warn(values, absent, BLANK)
-        far = self._are_far(lengths) & ~holed
+        far = self._are_far(lengths) & ~non_finite
         batch.warn(values, far, "vectors far longer or shorter than in training; check their scale")
         return values
 
@@ -94,8 +94,8 @@ class VectorColumn(Column):
             return None
         if cell.dtype.kind not in "fi":
             return None
-        lengths, holed = _lengths(block := cell[None].astype(np.float64))
-        if holed[0] or self._are_far(lengths)[0]:
+        lengths, non_finite = _lengths(block := cell[None].astype(np.float64))
+        if non_finite[0] or self._are_far(lengths)[0]:
             return None
         self.fill(block, out := np.empty((1, self.n_features)))
         return dict(enumerate(out[0].tolist()))
@@ -124,14 +124,14 @@ class VectorLearner:
 
     def add(self, cells: pl.Series, batch: Batch) -> None:
         values = vectors.as_vectors(cells, self._width, batch.table, batch.missing)
-        holed = np.zeros(len(values), dtype=bool)
+        non_finite = np.zeros(len(values), dtype=bool)
         weights = np.ones(len(values)) if batch.weights is None else batch.weights
         for rows, block in _blocks(values, self._width):
-            lengths, holed[rows] = _lengths(block)
-            whole = lengths[~holed[rows]]
+            lengths, non_finite[rows] = _lengths(block)
+            whole = lengths[~non_finite[rows]]
             self._low, self._high = whole.min(initial=self._low), whole.max(initial=self._high)
-            self._add(block, weights[rows], np.isfinite(block) if holed[rows].any() else None)
-        batch.warn(values, holed & values.is_not_null().to_numpy(), _HOLES)
+            self._add(block, weights[rows], np.isfinite(block) if non_finite[rows].any() else None)
+        batch.warn(values, non_finite & values.is_not_null().to_numpy(), _NON_FINITE)
 
     def _add(self, block: Floats, weights: Floats, finite: Bools | None) -> None:
         if finite is not None:
@@ -185,6 +185,6 @@ def _blocks(values: pl.Series, width: int) -> Iterator[tuple[slice, Floats]]:
 def _lengths(block: Floats) -> tuple[Floats, Bools]:
     """Each row's Euclidean length, and whether it has an element that is not finite."""
     lengths = np.sqrt(np.einsum("ij,ij->i", block, block))
-    holed = ~np.isfinite(lengths)
-    holed[holed] = ~np.isfinite(block[holed]).all(axis=1)
-    return lengths, holed
+    non_finite = ~np.isfinite(lengths)
+    non_finite[non_finite] = ~np.isfinite(block[non_finite]).all(axis=1)
+    return lengths, non_finite

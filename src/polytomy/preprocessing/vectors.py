@@ -93,11 +93,11 @@ def matrix_columns(table: Table) -> list[str]:
     return [f"x{index}" for index in range(count)]
 
 
-def is_one_block(table: Table, spoken_of: Collection[str]) -> bool:
+def is_one_block(table: Table, overridden: Collection[str]) -> bool:
     """Whether ``table`` is a file's matrix whose columns share a unit, as an embedding's do."""
     names = matrix_columns(table)
     from_file = not table.named and table.name != Table.name
-    if not (from_file and names) or table.options.missing or set(names) & set(spoken_of):
+    if not (from_file and names) or table.options.missing or set(names) & set(overridden):
         return False
     sample = table.frame.gather_every(1 + table.n_rows // 2000).select(names)
     if not all(dtype.is_numeric() for dtype in sample.dtypes):
@@ -107,8 +107,8 @@ def is_one_block(table: Table, spoken_of: Collection[str]) -> bool:
         if not (np.isfinite(spreads).all() and spreads.any()):
             return False
         spreads = spreads[spreads > 1e-6 * spreads.max()] / spreads.max()
-    mostly_alive = len(spreads) > 1 or len(names) == 1
-    return mostly_alive and bool(np.sqrt(np.mean(spreads**2)) < _MIXED_UNITS * np.median(spreads))
+    several_vary = len(spreads) > 1 or len(names) == 1
+    return several_vary and bool(np.sqrt(np.mean(spreads**2)) < _MIXED_UNITS * np.median(spreads))
 
 
 def gathered(table: Table, name: str) -> Table:

@@ -1,4 +1,4 @@
-"""Dask arrays and frames as input: recognising them, lining them up, and answering lazily."""
+"""Dask arrays and frames as input: recognising them, aligning them, and answering lazily."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -51,7 +51,7 @@ class _UnequalPartitionsError(Exception):
     """Partitions of unknown sizes, which were taken to match, do not."""
 
 
-def lined_up(
+def with_aligned_partitions(
     use: Callable[[list[tuple[Any, ...]]], Result], X: Any, companions: dict[str, Any]
 ) -> Result:
     """``use`` of a list: each partition of ``X``, with the same rows of each companion.
@@ -62,12 +62,12 @@ def lined_up(
     """
     X = by_rows(X)
     try:
-        return use(_side_by_side(X, companions, count=False))
+        return use(_aligned(X, companions, count=False))
     except _UnequalPartitionsError:
-        return use(_side_by_side(X, companions, count=True))
+        return use(_aligned(X, companions, count=True))
 
 
-def _side_by_side(X: Any, companions: dict[str, Any], *, count: bool) -> list[tuple[Any, ...]]:
+def _aligned(X: Any, companions: dict[str, Any], *, count: bool) -> list[tuple[Any, ...]]:
     from dask.delayed import delayed
 
     lazy = {name: values for name, values in companions.items() if is_dask(values)}
@@ -98,7 +98,7 @@ def _side_by_side(X: Any, companions: dict[str, Any], *, count: bool) -> list[tu
                 f"X and {name} have inconsistent numbers of samples: {sum(sizes)} rows and "
                 f"{sum(own_sizes)} values."
             )
-        columns.append(_recut(own, own_sizes, sizes))
+        columns.append(_repartitioned(own, own_sizes, sizes))
     return list(zip(*columns, strict=True))
 
 
@@ -174,19 +174,19 @@ def _counted(parts: Sequence[Any]) -> tuple[int, ...]:
     return tuple(compute(*(part.shape[0] for part in parts)))
 
 
-def _recut(parts: list[Any], sizes: Sequence[int], wanted: Sequence[int]) -> list[Any]:
+def _repartitioned(parts: list[Any], sizes: Sequence[int], wanted: Sequence[int]) -> list[Any]:
     """Values in ``parts`` of ``sizes``, in parts of the ``wanted`` sizes."""
     from dask.delayed import delayed
 
-    starts, recut = np.cumsum([0, *sizes]), []
+    starts, repartitioned = np.cumsum([0, *sizes]), []
     for start, stop in pairwise(np.cumsum([0, *wanted])):
         first, end = np.searchsorted(starts, start, "right") - 1, np.searchsorted(starts, stop)
         pieces = [
             (delayed(_cut) if is_dask(parts[i]) else _cut)(parts[i], start - at, stop - at)
             for i, at in zip(range(first, end), starts[first:end], strict=True)
         ]
-        recut.append(delayed(np.concatenate)(pieces) if pieces else np.empty(0))
-    return recut
+        repartitioned.append(delayed(np.concatenate)(pieces) if pieces else np.empty(0))
+    return repartitioned
 
 
 def _cut(values: Any, start: int, stop: int) -> Any:

@@ -56,7 +56,7 @@ def read_any(path: PathLike) -> SavedModel | SavedFit:
     Raises
     ------
     InputError
-        If the file is foreign, truncated, altered or of a newer format.
+        If the file is no model, or is truncated, altered or of a newer format.
     """
     name = os.fspath(path)
     with open(path, "rb") as file:
@@ -77,7 +77,7 @@ def read_any(path: PathLike) -> SavedModel | SavedFit:
 
 
 def _verified_content(file: BinaryIO, name: str) -> tuple[bytes, str]:
-    """The whole file and the release that wrote it. A foreign file is not read to its end."""
+    """The whole file and the release that wrote it. Any other file is not read to its end."""
     head = file.read(_STAMP_WITHIN)
     stamp = _STAMP.search(head)
     if stamp is None:

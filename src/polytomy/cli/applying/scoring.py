@@ -251,7 +251,7 @@ def _opened(path: Path, read: Callable[[Path], _Root]) -> _Root:
 
 def _complete_numbers(table: Table, columns: list[str]) -> Floats:
     X = np.empty((table.n_rows, len(columns)))
-    for index, values in enumerate(read_numbers(table, columns, truth=True)):
+    for index, values in enumerate(read_numbers(table, columns, boolean=True)):
         X[:, index] = values.to_numpy()
     if np.isnan(X).any():
         row, index = np.argwhere(np.isnan(X))[0]

@@ -42,20 +42,20 @@ def evaluate(
     """Measure a model on labelled rows: accuracy, F1, AUC, log loss, recall, confusion."""
     from polytomy.cli.applying.evaluator import Evaluator, write_report
     from polytomy.cli.applying.scoring import open_scorer
-    from polytomy.cli.options.holdout import Holdout, SplitWatch
+    from polytomy.cli.options.holdout import Holdout, SplitDetector
 
     check_outputs((model, data, reading.labels, costs), report=report)
     scorer = open_scorer(model, cutoff, device)
     scorer.decide_by(costs, min_confidence)
     target = target or scorer.saved.target
     evaluator = Evaluator(scorer, target, weight, for_page=report is not None)
-    held, watch = Holdout(holdout) if holdout else None, SplitWatch()
+    held, detector = Holdout(holdout) if holdout else None, SplitDetector()
     with scorer.reading(data, reading, [target] if target else [], show=True) as tables:
         for table in tables:
-            evaluator.add(held.held_rows(table) if held else watch.seen(table))
+            evaluator.add(held.held_rows(table) if held else detector.seen(table))
     if held:
         print_notices([held.summary(training=False)])
-    result = evaluator.result(watch.warnings(target))
+    result = evaluator.result(detector.warnings(target))
     try:  # the page comes first: a reader that closes the pipe early must not cost the user it
         if report is not None:
             write_report(result, report, report_title(target, data))

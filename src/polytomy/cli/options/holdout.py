@@ -134,7 +134,7 @@ class _Stratum:
         return np.isin(np.arange(first, self._n_rows), chosen)
 
 
-class SplitWatch:
+class SplitDetector:
     """Looks through the batches that are measured for a column that says ``train`` or ``test``."""
 
     def __init__(self) -> None:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from polytomy.errors import InputError
-from polytomy.estimators.blocks.sources import comes_in_blocks, map_parts, placed
+from polytomy.estimators.blocks.sources import comes_in_blocks, errors_located, map_parts
 from polytomy.estimators.inputs.validation import is_correct, row_weights, unmasked
-from polytomy.rows.dask_input import is_dask, lazily, lined_up
+from polytomy.rows.dask_input import is_dask, lazily, with_aligned_partitions
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
@@ -36,7 +36,7 @@ def accuracy_on_dask(estimator: Any, X: Any, y: Any, sample_weight: Any) -> floa
     from dask.delayed import delayed
 
     shared = delayed(estimator, traverse=False, pure=False)
-    counts = lined_up(
+    counts = with_aligned_partitions(
         lambda parts: compute(*(delayed(_count_right)(shared, *part) for part in parts)),
         X,
         {"y": unmasked(y), "sample_weight": unmasked(sample_weight)},
@@ -50,7 +50,7 @@ def accuracy_on_dask(estimator: Any, X: Any, y: Any, sample_weight: Any) -> floa
 def _in_turn(answer: Callable[[Any], Any], X: Any) -> Any:
     answers = None
     for part in map_parts(X, threads=1):
-        with placed(f"In the block that starts at row {part.start}"):
+        with errors_located(f"In the block that starts at row {part.start}"):
             own = answer(X[part])
         if answers is None:
             answers = np.empty((len(X), *own.shape[1:]), own.dtype)

@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn import get_config
 
-from polytomy.arrays import Bools, Features, Floats, Ints, Labels, stored_values
+from polytomy.arrays import Features, Floats, Ints, Labels
 from polytomy.errors import InputError
 from polytomy.estimators.inputs import validation
-from polytomy.fitting.base import TrainingSet
-from polytomy.fitting.out_of_core.data import BlockSet
 from polytomy.io.limits import CLASSES
 from polytomy.resources import memory_limit
 from polytomy.rows import dask_input
@@ -48,17 +46,6 @@ class LabelledBlocks:
 
     blocks: Blocks
     ready: bool = True
-
-
-@dataclass(frozen=True, eq=False)
-class _ClassCounts:
-    """The classes of one block, with the count and the weight of their rows that have any."""
-
-    classes: Labels
-    sizes: Ints
-    totals: Floats
-    shape: tuple[int, int]
-    stored_values: int
 
 
 def comes_in_blocks(X: Any) -> bool:
@@ -95,51 +82,19 @@ def labelled_blocks(X: Any, y: Any, sample_weight: Any, threads: int) -> Iterato
             yield LabelledBlocks(_of_dask(X, y, sample_weight, spool, threads))
 
 
-def block_set(labelled: LabelledBlocks, class_weight: Any) -> tuple[Labels, Bools, BlockSet]:
-    """The classes, which of them have any weight, and the rows among those."""
-    counts = labelled.blocks.each(_class_counts)
-    used = [place for place, own_counts in enumerate(counts) if own_counts.shape[0]]
-    counts, blocks = [counts[place] for place in used], labelled.blocks.pick(used)
-    if len(widths := {own_counts.shape[1] for own_counts in counts}) > 1:
-        raise InputError(f"The partitions of X differ in width: {sorted(widths)} columns.")
-    classes = _all_classes(counts)
-    places = [np.searchsorted(classes, own_counts.classes) for own_counts in counts]
-    sizes, totals = np.zeros((len(used), len(classes)), np.int64), np.zeros(len(classes))
-    for own_sizes, own, own_counts in zip(sizes, places, counts, strict=True):
-        own_sizes[own] = own_counts.sizes
-        totals[own] += own_counts.totals
-    validation.row_weights(totals, len(totals))
-    weighted = validation.with_class_weights(totals, class_weight, classes, np.arange(len(classes)))
-    present, factors = weighted > 0, weighted / np.where(totals > 0, totals, 1.0)
-
-    if not labelled.ready:
-        starts = np.cumsum([0, *(own_counts.shape[0] for own_counts in counts[:-1])])
-        blocks = blocks.map(ready, [f"In the block that starts at row {row}" for row in starts])
-    codes = np.cumsum(present) - 1
-    recode = partial(_training_set, int(present.sum()))
-    blocks = blocks.map(recode, [codes[own] for own in places], [factors[own] for own in places])
-    filled = np.flatnonzero(sizes[:, present].any(axis=1))
-    row_values = sum(c.stored_values for c in counts) / sum(c.shape[0] for c in counts)
-    sizes = sizes[filled][:, present]
-    data = BlockSet(
-        blocks.pick(filled.tolist()), sizes, weighted[present], widths.pop(), row_values
-    )
-    return classes, present, data
-
-
 def labelled_block(X: Features, labels: Labels, weights: Floats | None) -> LabelledBlock:
     """Rows with labels and weights that have been checked."""
     try:
         classes, codes = np.unique(labels, return_inverse=True)
     except TypeError as error:
         raise InputError("The labels in y cannot be sorted. Use text or numbers.") from error
-    _check_class_count(len(classes))
+    check_class_count(len(classes))
     return LabelledBlock(X, classes, codes.astype(np.min_scalar_type(len(classes))), weights)
 
 
 def ready(block: LabelledBlock, place: str) -> LabelledBlock:
     """``block`` with its values checked. ``place`` begins the message of an error."""
-    with placed(place):
+    with errors_located(place):
         return replace(block, X=validation.as_features(block.X))
 
 
@@ -199,14 +154,14 @@ def _of_dask(X: Any, y: Any, sample_weight: Any, spool: Spool, threads: int) -> 
         stored = compute(*(store(*a) for a in arguments), scheduler="threads", num_workers=threads)
         return LocalBlocks(stored, spool, working_memory(), threads)
 
-    return dask_input.lined_up(load, X, {"y": y, "sample_weight": sample_weight})
+    return dask_input.with_aligned_partitions(load, X, {"y": y, "sample_weight": sample_weight})
 
 
 def _of_partition(place: str, X: Any, y: Any, sample_weight: Any) -> LabelledBlock:
     n = X.shape[0]
     if not n and not len(y):
         return LabelledBlock(np.empty((0, X.shape[1])), np.empty(0), np.empty(0, np.uint8), None)
-    with placed(place):
+    with errors_located(place):
         labels, weights = validation.as_labels(y, n), None
         if sample_weight is not None:
             # One partition may well have no weight at all.
@@ -216,7 +171,7 @@ def _of_partition(place: str, X: Any, y: Any, sample_weight: Any) -> LabelledBlo
 
 
 @contextmanager
-def placed(place: str) -> Iterator[None]:
+def errors_located(place: str) -> Iterator[None]:
     """Say in which block an error arose, as its rows are counted from that block's first."""
     try:
         yield
@@ -224,41 +179,9 @@ def placed(place: str) -> Iterator[None]:
         raise InputError(f"{place}: {error}") from None
 
 
-def _class_counts(block: LabelledBlock) -> _ClassCounts:
-    count, weights = len(block.classes), block.weights
-    sizes = np.bincount(block.codes if weights is None else block.codes[weights > 0], None, count)
-    totals = np.bincount(block.codes, weights, count).astype(np.float64)
-    return _ClassCounts(block.classes, sizes, totals, block.X.shape, stored_values(block.X))
-
-
-def _all_classes(counts: list[_ClassCounts]) -> Labels:
-    if not counts:
-        raise InputError("X has no rows. At least 1 is required.")
-    each = [own_counts.classes for own_counts in counts]
-    if len({own.dtype.kind for own in each}) > 1:
-        each = [own.astype(object) for own in each]  # NumPy would turn 1 into "1"
-    seen = np.concatenate(each)
-    classes: Labels = np.unique(validation.as_labels(seen, len(seen)))
-    _check_class_count(len(classes))
-    # This refuses measurements, by how many rows each label has. A few of each settle that.
-    n_rows = sum(own_counts.shape[0] for own_counts in counts)
-    validation.encode_labels(np.resize(classes, min(n_rows, 100 * len(classes))))
-    return classes
-
-
-def _check_class_count(count: int) -> None:
+def check_class_count(count: int) -> None:
     if count > CLASSES:
         raise InputError(
             f"y has more than {CLASSES:,} different labels, which is the limit. If it is a "
             "measurement, bin it into classes."
         )
-
-
-def _training_set(
-    n_classes: int, block: LabelledBlock, codes: Ints, factors: Floats
-) -> TrainingSet:
-    weights = (
-        factors[block.codes] if block.weights is None else factors[block.codes] * block.weights
-    )
-    data = TrainingSet(block.X, codes[block.codes], weights, n_classes)
-    return data if weights.all() else data.take(np.flatnonzero(weights))

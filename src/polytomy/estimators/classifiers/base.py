@@ -8,8 +8,9 @@ import numpy as np
 
 from polytomy.arrays import Array, Labels, is_tensor, to_numpy
 from polytomy.errors import DataWarning, InputError
+from polytomy.estimators.blocks.classes import block_set
 from polytomy.estimators.blocks.options import check_options, choose_C_on_sample, warn_of_sample
-from polytomy.estimators.blocks.sources import block_set, comes_in_blocks, labelled_blocks
+from polytomy.estimators.blocks.sources import comes_in_blocks, labelled_blocks
 from polytomy.estimators.classifiers.convergence_warnings import (
     warn_of_unconverged_folds,
     warn_unless_converged,

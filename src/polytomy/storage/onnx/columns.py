@@ -15,7 +15,7 @@ from polytomy.preprocessing.date_column import PERIODS, DateColumn
 from polytomy.preprocessing.encoding import Encoding
 from polytomy.preprocessing.matrix_column import MatrixColumn
 from polytomy.preprocessing.number_column import NumberColumn
-from polytomy.preprocessing.numerals import TRUTH
+from polytomy.preprocessing.numerals import BOOLEAN_WORDS
 from polytomy.preprocessing.scaling import LARGEST_FEATURE
 from polytomy.preprocessing.splines import Spline
 from polytomy.preprocessing.text_column import UNSPACED, WORD, TextColumn
@@ -37,7 +37,7 @@ def column_input(column: Column, name: str, real: int) -> onnx.ValueInfoProto:
 
 def metadata(encoding: Encoding) -> dict[str, object]:
     """What a caller needs to know to make the inputs from a table."""
-    facts: dict[str, object] = {"columns": encoding.needed, "yes_no": TRUTH}
+    facts: dict[str, object] = {"columns": encoding.needed, "yes_no": BOOLEAN_WORDS}
     if any(isinstance(column, TextColumn) for column in encoding.used):
         facts |= {"word_pattern": WORD, "missing_text": MISSING}
     return facts

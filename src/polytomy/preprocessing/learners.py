@@ -1,0 +1,147 @@
+"""Choose each column's learner from a sample of the rows, or the reason to leave it out."""
+
+from collections.abc import Callable
+from functools import partial
+
+import polars as pl
+
+from polytomy.errors import on_command_line, option
+from polytomy.io.cells import as_text
+from polytomy.io.names import listing
+from polytomy.io.table import Table
+from polytomy.preprocessing import guessing, vectors
+from polytomy.preprocessing.category_column import CategoryLearner
+from polytomy.preprocessing.cell_warnings import CellWarnings
+from polytomy.preprocessing.column import Batch, Learner, LeftOut
+from polytomy.preprocessing.date_column import DateLearner
+from polytomy.preprocessing.dates import are_compact_dates
+from polytomy.preprocessing.matrix_column import MatrixLearner
+from polytomy.preprocessing.number_column import NumberLearner, warn_of_commas
+from polytomy.preprocessing.numerals import Numerals, Spelling, common_mark
+from polytomy.preprocessing.text_column import TextLearner
+from polytomy.preprocessing.vector_column import VectorLearner
+
+
+def choose_learners(
+    batch: Batch, first: Table, roles: dict[str, str], *, char_ngrams: bool, matrix: bool
+) -> dict[str, Learner | LeftOut]:
+    """For each column of the sample in ``batch``, its learner or the reason that it has none.
+
+    ``first`` is the first batch of the rows, in their order. ``matrix`` is as in ``VectorColumn``.
+    """
+    table, missing = batch.table, batch.missing
+    kinds = {
+        column.name: guessing.kind_of(column, missing)
+        for column in table.frame
+        if roles.get(column.name, "features") == "features"
+    }
+    numerals = {
+        name: Numerals(table.frame[name], missing, boolean=kind == "boolean")
+        for name, kind in kinds.items()
+        if kind in ("number", "boolean")
+    }
+    mark = common_mark(numerals, {})
+    new_text = partial(TextLearner, characters=char_ngrams)
+
+    def are_ids(name: str, values: pl.Series, spelling: Spelling) -> bool:
+        if guessing.is_number_id(values, name):
+            return True
+        if first is table or values.n_unique() < len(values):
+            return False
+        # Row numbers show only in rows that follow one another.
+        run = Numerals(first.frame[name], missing).values(spelling.decimal, spelling.unit)
+        return guessing.is_number_id(run.drop_nulls(), name)
+
+    def of_numbers(name: str) -> Learner | LeftOut:
+        cells = numerals.pop(name)
+        spelling = cells.spelling(table, mark, None)
+        warn_of_commas(cells, mark, batch)
+        values = cells.values(spelling.decimal, spelling.unit)
+        values = values.drop_nulls() if values.has_nulls() else values
+        if table.named and are_compact_dates(values):
+            return DateLearner()
+        if name not in roles and table.named and are_ids(name, values, spelling):
+            return _identifier(cells.cells, batch.log)
+        return NumberLearner(spelling, boolean=kinds[name] == "boolean")
+
+    def learner(column: pl.Series) -> Learner | LeftOut:
+        name = column.name
+        if name not in roles and guessing.is_frame_index(column, table.columns):
+            return _frame_index(column, batch.log)
+        match kinds.get(name) or roles[name]:
+            case "number" | "boolean":
+                return of_numbers(name)
+            case "words":
+                return _of_words(column, batch, new_text, may_be_id=name not in roles)
+            case "categorical":
+                return CategoryLearner(missing, requested=True)
+            case "text":
+                return new_text()
+            case "date":
+                return DateLearner()
+            case "vector":
+                return VectorLearner(vectors.usual_width(column, missing), matrix=matrix)
+            case "sparse":
+                return MatrixLearner()
+            case "other":
+                reason = "its cells are lists, records or bytes"
+                batch.warn(
+                    column,
+                    column.is_not_null(),
+                    "lists, records or bytes that are not vectors, and is left out",
+                    f"Confirm it with {option('drop', [name])}, or use {option('text', [name])}.",
+                )
+            case role:
+                reason = "dropped on request" if role == "drop" else "not among the features"
+        return LeftOut(name, reason)
+
+    return {column.name: learner(column) for column in table.frame}
+
+
+def _of_words(
+    column: pl.Series, batch: Batch, new_text: Callable[[], Learner], *, may_be_id: bool
+) -> Learner | LeftOut:
+    if may_be_id and guessing.is_split(column):
+        return _split_marker(column, batch.log)
+    if column.dtype == pl.String:
+        cells = guessing.present(column, batch.missing)
+        if guessing.is_text(cells):
+            return new_text()
+        if may_be_id and guessing.is_text_id(cells):
+            return _identifier(cells, batch.log)
+    return CategoryLearner(batch.missing, requested=False)
+
+
+def _split_marker(column: pl.Series, log: CellWarnings) -> LeftOut:
+    name, words = column.name, sorted(as_text(column.drop_nulls().unique()).drop_nulls())
+    remedy = f"Give {option('holdout', name)}" if on_command_line() else "Filter the rows by it"
+    log.say(
+        name,
+        f"marks rows as {listing(words)}, but all of them are trained on. {remedy} to keep them "
+        f"apart, or confirm it with {option('drop', [name])}.",
+    )
+    return LeftOut(name, "it marks training and test rows; all of them are used")
+
+
+def _frame_index(column: pl.Series, log: CellWarnings) -> LeftOut:
+    """With a warning, unless the column's name says what it is."""
+    if column.name == "column_1":
+        log.say(
+            column.name,
+            f"is left out as a data frame's index: it has no name, and holds whole numbers such as "
+            f"{listing(as_text(column.head(2)).to_list())}. Confirm it with "
+            f"{option('drop', [column.name])}, or list it in {option('features')}.",
+        )
+    return LeftOut(column.name, "a data frame's index")
+
+
+def _identifier(cells: pl.Series, log: CellWarnings) -> LeftOut:
+    """With a warning, unless the column's name says what it is."""
+    if not guessing.named_like_id(cells.name):
+        log.say(
+            cells.name,
+            f"is left out as an ID: it differs in nearly every row, as in "
+            f"{listing(as_text(cells.drop_nulls().head(2)).to_list())}. Confirm it with "
+            f"{option('drop', [cells.name])}, or list it in {option('features')}.",
+        )
+    return LeftOut(cells.name, "an ID: different in nearly every row")
