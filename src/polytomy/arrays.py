@@ -96,7 +96,7 @@ def namespace(array: Features) -> Namespace:
 
 def is_sparse(X: object) -> "TypeIs[Sparse]":
     """Whether ``X`` is a SciPy sparse matrix, without importing SciPy to find out."""
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = None if type(X) is np.ndarray else sys.modules.get("scipy.sparse")
     return sparse is not None and bool(sparse.issparse(X))
 
 

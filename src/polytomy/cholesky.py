@@ -28,7 +28,7 @@ class Cholesky:
         )
         self._batched = is_tensor(matrices) or (count > 1 and size <= _SMALL and not kernel_threads)
         self._factors, self._every = matrices, xp.arange(size, device=matrices.device)
-        limits, diagonal = xp.finfo(matrices.dtype), matrices[:, self._every, self._every]
+        limits, diagonal = xp.finfo(matrices.dtype), matrices.diagonal(0, 1, 2)
         diagonal = xp.where(diagonal > limits.tiny**0.8, diagonal, 1.0)
         self.rank_deficient, self.jitter = False, 0.0
         step = max(1, _VALUES_AT_ONCE // size**2) if self._batched else 1
@@ -45,6 +45,11 @@ class Cholesky:
     def lower(self) -> Floats:
         """For one NumPy matrix: its factor, in the lower triangle of a Fortran array."""
         return np.asarray(self._factors[0].T)
+
+    @property
+    def upper(self) -> Floats:
+        """With ``kernel_threads``: the factors, each in its upper triangle."""
+        return self._factors
 
     def solve(self, right_sides: Array) -> Array:
         """Solutions of shape (count, size), for one right side a matrix."""
@@ -89,4 +94,4 @@ class Cholesky:
             return None
         if not np.may_share_memory(factor, matrix):
             matrix[...] = factor.T
-        return matrices[:, every, every]
+        return matrices.diagonal(0, 1, 2)

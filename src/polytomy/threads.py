@@ -24,6 +24,7 @@ Result = TypeVar("Result")
 
 # Waking a thread costs about as much as this many multiplications.
 _WORK_PER_THREAD = 1_500_000
+_FEW_VALUES = 9000
 _MOST_THREADS = 1024  # the pool starts one only when none is idle
 
 
@@ -39,6 +40,8 @@ def thread_count(n_jobs: int | None) -> int:
 def spans(length: int, threads: int, work: float = float("inf")) -> list[tuple[int, int]]:
     """``range(length)`` cut evenly for as many threads as ``work`` multiplications repay."""
     count = max(1, int(min(threads, length, work / _WORK_PER_THREAD)))
+    if count == 1:
+        return [(0, length)]
     return list(pairwise(length * part // count for part in range(count + 1)))
 
 
@@ -73,12 +76,21 @@ def thread_map(task: Callable[[Item], Result], items: Sequence[Item], threads: i
 
 
 @contextmanager
-def single_threaded_blas() -> Iterator[None]:
-    """Hold BLAS to one thread until the last of any overlapping users has left."""
+def single_threaded_blas(values: float = float("inf")) -> Iterator[None]:
+    """Hold BLAS to one thread until the last of any overlapping users has left.
+
+    A worker of its own, once woken, would spin on a core that a fit needs. A product with few
+    ``values`` wakes none.
+    """
+    if values < _FEW_VALUES:
+        yield
+        return
     shared = _shared
     with shared.lock:
         if shared.blas_users == 0:
-            shared.blas_limit = _blas().limit(limits=1)
+            shared.blas_threads = [library.get_num_threads() for library in _blas()]
+            for library in _blas():
+                library.set_num_threads(1)
         shared.blas_users += 1
     try:
         yield
@@ -86,15 +98,17 @@ def single_threaded_blas() -> Iterator[None]:
         with shared.lock:
             shared.blas_users -= 1
             if shared.blas_users == 0:
-                shared.blas_limit.restore_original_limits()
+                for library, threads in zip(_blas(), shared.blas_threads, strict=True):
+                    library.set_num_threads(threads)
 
 
 @cache
-def _blas() -> Any:
+def _blas() -> list[Any]:
+    """Each library's own controller, as ``ThreadpoolController.limit`` slows a small fit."""
     import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return list(ThreadpoolController().select(user_api="blas").lib_controllers)
 
 
 class _Shared:
@@ -104,7 +118,7 @@ class _Shared:
         self.pool = ThreadPoolExecutor(_MOST_THREADS, "polytomy")
         self.lock = threading.Lock()
         self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_threads: list[int] = []
 
 
 def _start_afresh() -> None:

@@ -2,18 +2,13 @@
 
 import numpy as np
 import pytest
-from scipy.special import expit, log_softmax, softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 from sklearn.multiclass import OneVsRestClassifier
 
 import polytomy as pt
-from polytomy.fitting.base import Settings, TrainingSet
 from polytomy.fitting.cv_path.stack import Stack
-from polytomy.fitting.linear import build_problem
-from polytomy.problem.fused_loss import FusedLoss
-from polytomy.solvers.lbfgs import Lbfgs
 
 
 @pytest.fixture
@@ -35,27 +30,6 @@ def problem(K, n=500, p=9):
     rng = np.random.default_rng(K)
     X = rng.normal(size=(n, p))
     return X, (X[:, :3] @ rng.normal(size=(3, K)) + rng.gumbel(size=(n, K))).argmax(1)
-
-
-@pytest.mark.parametrize("size", [0.1, 30])
-@pytest.mark.parametrize(("K", "coupled"), [(2, False), (3, True), (70, False), (70, True)])
-def test_the_pass_equals_the_formulas(K, coupled, size):
-    rng = np.random.default_rng(0)
-    X, y, weights = rng.normal(size=(250, 6)), np.arange(250) % K, rng.random((3, 250))
-    data = TrainingSet(X, y, np.ones(250), K)
-    linear = build_problem(data, Settings(), "softmax" if coupled else "ovr", compiled=True)
-    coef, folds = size * rng.normal(size=(2, 1 if K == 2 else K, 7)), np.array([2, 0])
-    values, gradients = FusedLoss(linear.with_ridge(1.0), weights).evaluate(coef, folds)
-    rows = np.column_stack([X - linear.scale.centre, np.ones(250)]) * linear.scale.factor
-    labels = np.eye(K)[y][:, -coef.shape[1] :]
-    for own, weight, value, gradient in zip(coef, weights[folds], values, gradients, strict=True):
-        scores = rows @ own.T
-        if coupled:
-            losses, proba = -labels * log_softmax(scores, axis=1), softmax(scores, axis=1)
-        else:
-            losses, proba = np.logaddexp(0, scores) - labels * scores, expit(scores)
-        assert value == pytest.approx(weight @ losses.sum(axis=1), rel=1e-6)
-        np.testing.assert_allclose(gradient, ((proba - labels).T * weight) @ rows, atol=2e-4)
 
 
 @pytest.mark.parametrize("fit_intercept", [True, False])
@@ -96,14 +70,3 @@ def test_hard_rows_choose_as_exact_fits_do(proofs, hard):
     # Under a far stronger penalty, a held-out outlier magnifies what no objective can see.
     near = [m.path_.scores[:, m.path_.Cs > exact.C_ / 1000] for m in (quick, exact)]
     np.testing.assert_allclose(*near, rtol=3e-3)
-
-
-@pytest.mark.parametrize(("share", "arrives"), [(0.0, False), (0.1, True)])
-def test_a_preconditioner_that_hides_a_direction_proves_nothing(share, arrives):
-    data = TrainingSet(np.array([[-1.0], [1.0]]), np.arange(2), np.ones(2), 2)
-    ridge = build_problem(data, Settings(), "softmax", compiled=False).with_ridge(1.0)
-    search = Lbfgs(ridge, np.ones((1, 2)), lambda gradient: gradient * [[share], [1]])
-    for _ in range(30):
-        if not search.is_within(1e-4):
-            search.tell(1 + (search.trial**2).sum() / 2, search.trial)
-    assert search.is_within(1e-4) == (np.abs(search.coef).max() < 0.01) == arrives

@@ -11,7 +11,7 @@ from polytomy.design.compiled import CompiledDesign
 from polytomy.design.dense import DenseDesign
 from polytomy.design.scale import Scale
 from polytomy.kernels import curvature, dense
-from polytomy.kernels.layout import aligned, padded, summed, whole_vectors, zeros
+from polytomy.kernels.layout import aligned, padded, read_only, summed, whole_vectors, zeros
 from polytomy.kernels.simd import WIDEST_BITS
 from polytomy.kernels.terms import Sample, Terms
 from polytomy.threads import Result, spans, thread_map
@@ -19,17 +19,32 @@ from polytomy.threads import Result, spans, thread_map
 _TRANSPOSED_ROWS = 256  # at a time, so that a transpose stays in cache
 
 
+def column_squares(X: Floats, centre: Floats, weights: Floats, threads: int) -> Floats:
+    """``scale.column_squares``, with no copy of the rows."""
+    view = _flat_view(X)
+
+    def part(span: tuple[int, int]) -> Floats:
+        dense.add_squares(*view, span, centre, weights, squares := np.zeros(len(centre)))
+        return squares
+
+    return summed(thread_map(part, spans(len(X), threads, 2 * X.size), threads))
+
+
+def _flat_view(X: Floats) -> tuple[Floats, tuple[int, int]]:
+    if not X.flags.aligned or any(step < 0 or step % X.itemsize for step in X.strides):
+        X = X.copy()
+    down, across = (step // X.itemsize for step in X.strides)
+    length = (X.shape[0] - 1) * down + (X.shape[1] - 1) * across + 1
+    flat = X.ravel("K") if X.flags.forc else as_strided(X, (length,), (X.itemsize,))
+    return read_only(flat), (down, across)
+
+
 class CompiledDense(DenseDesign, CompiledDesign):
     """float32 or float64 rows in any layout. Exact passes read them in place."""
 
     def __init__(self, X: Floats, scale: Scale, threads: int) -> None:
-        if not X.flags.aligned or any(step < 0 or step % X.itemsize for step in X.strides):
-            X = X.copy()
         super().__init__(X, scale)
-        self.threads = threads
-        down, across = (step // X.itemsize for step in X.strides)
-        length = (X.shape[0] - 1) * down + (X.shape[1] - 1) * across + 1
-        self._view = (as_strided(X, (length,), (X.itemsize,), writeable=False), (down, across))
+        self.threads, self._view = threads, _flat_view(X)
 
     def matmul(self, W: Floats) -> Floats:
         W, offset = map(padded, self.scale.to_raw(W))
@@ -61,11 +76,11 @@ class CompiledDense(DenseDesign, CompiledDesign):
     def norms(self) -> Floats:
         return np.asarray(np.einsum("ji,ji->i", self.by_column, self.by_column))
 
-    def standard_rows(self) -> Floats:
-        """In float32, padded with zeros to whole vectors. Hessians share this copy."""
+    def standard_rows(self) -> tuple[Floats, Floats]:
+        """In float32, padded to whole vectors, and their squared norms. Hessians share these."""
         copy = self.for_curvature(np.float32)
         assert isinstance(copy, _StandardCopy)
-        return copy.rows
+        return copy.rows, copy.norms
 
     def _curvature_rows(self, dtype: DType) -> "_StandardCopy":
         n, q = self.n_rows, len(self.scale.factor)

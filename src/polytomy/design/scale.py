@@ -1,5 +1,6 @@
 """The standard coordinates that every fit works in."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import cast
 
@@ -66,13 +67,6 @@ class Scale:
         return product
 
 
-def scale_of(X: Features, weights: Array, strength: float, intercept: bool, threads: int) -> Scale:
-    """Standard coordinates for rows whose ``weights`` have mean 1, under a penalty's strength."""
-    centre = typical_row(X) * intercept
-    squares = column_squares(X, centre, weights, threads)
-    return Scale.of(centre, squares / X.shape[0], strength / X.shape[0], intercept)
-
-
 def typical_row(X: Features) -> Array:
     """Column medians of a few evenly spaced rows: no outlier moves them, and they cost no pass.
 
@@ -104,3 +98,17 @@ def column_squares(X: Features, centre: Array, weights: Array, threads: int = 1)
         ranges = row_ranges(X.shape[0], 4 * X.shape[1], budget_of(X))
         first, *rest = thread_map(of_rows, ranges, threads)
         return sum(rest, first)
+
+
+def scale_of(
+    X: Features,
+    weights: Array,
+    strength: float,
+    intercept: bool,
+    threads: int,
+    squares_of: Callable[[Features, Array, Array, int], Array] = column_squares,
+) -> Scale:
+    """Standard coordinates for rows whose ``weights`` have mean 1, under a penalty's strength."""
+    centre = typical_row(X) * intercept
+    squares = squares_of(X, centre, weights, threads)
+    return Scale.of(centre, squares / X.shape[0], strength / X.shape[0], intercept)

@@ -18,6 +18,7 @@ from scipy.sparse import csr_array
 
 from polytomy import compilation
 from polytomy.arrays import Features
+from polytomy.cholesky import Cholesky
 from polytomy.compilation import COMPILE_SECONDS, Family
 from polytomy.fitting.base import Method, Settings, Solver, TrainingSet
 from polytomy.fitting.linear import build_problem
@@ -67,8 +68,15 @@ def _newton(sparse: bool) -> None:
 
 
 def _newton_dense() -> None:
+    from polytomy.solvers.lbfgs import Lbfgs
+
     _newton(sparse=False)
-    fit_softmax(next(_problems(sparse=False)), Settings(solver=Solver("fused-lbfgs", True)))
+    data = next(_problems(sparse=False))
+    settings = Settings(solver=Solver("fused-lbfgs", compiled=True))
+    fit_softmax(data, settings, fit_softmax(data, replace(settings, C=0.1)).model)  # a Hessian
+    search = Lbfgs(build_problem(data, settings, "softmax", True).with_ridge(1), np.zeros((3, 5)))
+    search.restart(Cholesky(np.eye(15)[None]), np.arange(3))  # one in float64
+    search.tell(1.0, np.ones((3, 5)))
 
 
 def _lasso() -> None:

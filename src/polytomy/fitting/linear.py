@@ -22,7 +22,7 @@ from polytomy.arrays import (
 from polytomy.design.base import Design
 from polytomy.design.dense import DenseDesign
 from polytomy.design.devices import budget_of, row_ranges, without_autocast
-from polytomy.design.scale import Scale, scale_of
+from polytomy.design.scale import Scale, column_squares, scale_of
 from polytomy.fitting.base import Fit, Settings, TrainingSet, convergence_of, worst_of
 from polytomy.fitting.start import cold_start, prior
 from polytomy.models.base import Model
@@ -157,9 +157,13 @@ def build_problem(
         return problem
     unit, threads = float(data.weights.mean()), 1 if is_tensor(data.X) else settings.threads
     weights = data.weights / unit
+    squares: Callable[..., Array] = column_squares
+    if compiled and not is_sparse(data.X):
+        from polytomy.design.compiled_dense import column_squares as squares
     with single_threaded_blas():
         strength = 1 / (settings.C * unit)
-        scale = scale_of(data.X, like(weights, data.X), strength, settings.fit_intercept, threads)
+        on_device, intercept = like(weights, data.X), settings.fit_intercept
+        scale = scale_of(data.X, on_device, strength, intercept, threads, squares)
     rows = rows_of(replace(data, weights=weights), scale, compiled, threads)
     loss, totals = loss_of(link, data.n_classes), data.class_totals / unit
     problem = LinearProblem(rows, scale, loss, link, unit, totals, float(weights.min()))

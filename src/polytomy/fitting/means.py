@@ -13,8 +13,10 @@ from polytomy.arrays import (
     is_tensor,
     like,
     namespace,
+    stored_values,
     to_numpy,
 )
+from polytomy.threads import single_threaded_blas
 
 _BLOCK_VALUES = 1 << 18
 # The means of a sparse matrix this wide would take more room than the rest of a model.
@@ -27,7 +29,7 @@ def feature_means(X: Features, weights: Floats) -> Floats | None:
     if is_sparse(X) and X.shape[1] <= _MOST_SPARSE_FEATURES:
         means = shares @ X
     elif is_tensor(X) or (isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "biuf"):
-        with np.errstate(invalid="ignore"):
+        with single_threaded_blas(stored_values(X)), np.errstate(invalid="ignore"):
             means = to_numpy(_weighted_sum(dense(X), like(shares, X)))
     else:
         return None

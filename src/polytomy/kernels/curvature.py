@@ -8,8 +8,8 @@ import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.kernels import sparse
-from polytomy.kernels.gram import TILE_ROWS, add_gram
-from polytomy.kernels.jit import inlined, kernel
+from polytomy.kernels.gram import TILE_ROWS, add_gram, mirror
+from polytomy.kernels.jit import kernel
 from polytomy.kernels.simd import WIDEST_BITS, element, fma, of_width, prefetch, store, total
 from polytomy.kernels.terms import Sample, Terms, diagonal_of, multiply_row
 
@@ -103,7 +103,7 @@ def dense_grams(X: Floats, span: tuple[int, int], drawn: Sample, grams: Floats) 
         upper = np.zeros((grams.shape[1], X.shape[1]), X.dtype)
         start, stop = starts[group], starts[group + 1]
         add_gram(X, rows[start:stop], weights[start:stop], upper, tile)
-        _mirror(upper, grams[group])
+        mirror(upper, grams[group])
 
 
 @kernel
@@ -117,12 +117,4 @@ def sparse_grams(
         upper = np.zeros((grams.shape[1], grams.shape[1]))
         start, stop = starts[group], starts[group + 1]
         sparse.add_gram(X, centre, factor, rows[start:stop], weights[start:stop], upper)
-        _mirror(upper, grams[group])
-
-
-@inlined
-def _mirror(upper: Floats, full: Floats) -> None:
-    for first in range(0, len(full), 16):  # a band at a time keeps the columns in cache
-        for j in range(first, len(full)):
-            for i in range(first, min(first + 16, j + 1)):
-                full[i, j] = full[j, i] = element(upper, i * upper.shape[1] + j)
+        mirror(upper, grams[group])

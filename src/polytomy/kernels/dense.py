@@ -66,3 +66,18 @@ def standardise(
         for j in range(p, out.shape[1]):
             out[i, j] = factor[p] if j == p else 0.0
         norms[i] = norm
+
+
+@kernel
+def add_squares(
+    X: Floats, strides: Pair, span: Pair, centre: Floats, weights: Floats, squares: Floats
+) -> None:
+    """``squares += weights @ (X - centre)**2``."""
+    for i in range(span[0], span[1]):
+        row, weight = i * strides[0], weights[i]
+        if strides[1] == 1:
+            for j in range(len(centre)):
+                squares[j] += weight * (element(X, row + j) - centre[j]) ** 2
+        else:
+            for j in range(len(centre)):
+                squares[j] += weight * (element(X, row + j * strides[1]) - centre[j]) ** 2

@@ -5,34 +5,45 @@ Numba calls the C library once for each number; these keep all lanes busy.
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numpy.polynomial import Chebyshev, Polynomial
 
-from polytomy.kernels.jit import inlined
 from polytomy.kernels.simd import Typed, emit_call, emit_max, primitive
 
-# ln 2 in two parts, of which the first times any exponent is exact.
-_LN2_HIGH = math.ldexp(math.floor(math.ldexp(math.log(2.0), 32)), -32)
-_LN2_LOW = 1.9082149292705877e-10
-# Adding this rounds to a whole number, and leaves that number + 1023 in the lowest bits.
-_ROUNDER = 1.5 * 2.0**52 + 1023.0
-_SQRT_HALF_BITS = 0x3FE6A09E667F3BCD
-_ONE_BITS = 0x3FF0000000000000
-_TWO_TO_52_BITS = 0x4330000000000000
 # Numba lets LLVM reorder any operation that has no flags of its own.
 _AS_WRITTEN = ("nsz",)
 
 
+class _Format(NamedTuple):
+    dtype: str
+    mantissa: int  # bits
+    bias: int  # of the exponent
+    ln2: tuple[float, float]  # in two parts, of which the first times any exponent is exact
+    lowest: float  # argument of exp
+    exp_terms: int
+    log_terms: int
+
+    def bits(self, value: float) -> int:
+        return int.from_bytes(np.array(value, f"<{self.dtype}").tobytes(), "little")
+
+
+_FORMATS = {
+    types.float64: _Format(
+        "f8", 52, 1023, (2977044471 / 2**32, 1.9082149292705877e-10), -709, 13, 10
+    ),
+    types.float32: _Format("f4", 23, 127, (22713 / 2**15, 1.4286068203094173e-06), -60, 8, 5),
+}
+
+
 def _constants(vector: Any) -> tuple[Callable[[float], Any], Callable[[int], Any]]:
-    """Makers of float and integer constants with as many lanes as ``vector``."""
-    count = vector.type.count
-    integers = ir.VectorType(ir.IntType(64), count)
+    """Makers of float and integer constants with the lanes of ``vector``."""
+    count, double = vector.type.count, vector.type.element == ir.DoubleType()
+    integers = ir.VectorType(ir.IntType(64 if double else 32), count)
     return (
-        lambda value: ir.Constant(vector.type, [value] * count),
+        lambda value: ir.Constant(vector.type, [float(value)] * count),
         lambda value: ir.Constant(integers, [value] * count),
     )
 
@@ -49,70 +60,64 @@ def _emit_polynomial(builder: Any, x: Any, coefficients: list[float]) -> Any:
 
 
 @primitive
-def exp(typing: Any, vector: Any) -> Typed | None:
-    """``exp(x)`` for ``x`` up to 709. Below -708 it is 0."""
+def exp(typing: Any, vector: Any) -> Typed:
+    """``exp(x)`` up to overflow. In float64 it is 0 below -708.
+
+    In float32 it stays above 1e-26, as products of smaller numbers are subnormal, and slow.
+    """
+    form = _FORMATS[vector.dtype]
+    # Adding this rounds to a whole number, and leaves that number + the bias in the lowest bits.
+    rounder = 1.5 * 2.0**form.mantissa + form.bias
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, whole = _constants(values[0])
         as_floats, as_bits = values[0].type, whole(0).type
-        x = emit_max(builder, floats(-709.0), values[0])
-        rounded = emit_call(builder, "fmuladd", x, floats(1 / math.log(2.0)), floats(_ROUNDER))
-        power = builder.fsub(rounded, floats(_ROUNDER), flags=_AS_WRITTEN)
-        for part in (_LN2_HIGH, _LN2_LOW):
+        x = emit_max(builder, floats(form.lowest), values[0])
+        rounded = emit_call(builder, "fmuladd", x, floats(1 / math.log(2.0)), floats(rounder))
+        power = builder.fsub(rounded, floats(rounder), flags=_AS_WRITTEN)
+        for part in form.ln2:
             x = emit_call(builder, "fmuladd", power, floats(-part), x)
-        series = _emit_polynomial(builder, x, [1 / math.factorial(k) for k in range(13)])
+        series = _emit_polynomial(
+            builder, x, [1 / math.factorial(k) for k in range(form.exp_terms)]
+        )
         scale = builder.bitcast(
-            builder.shl(builder.bitcast(rounded, as_bits), whole(52)), as_floats
+            builder.shl(builder.bitcast(rounded, as_bits), whole(form.mantissa)), as_floats
         )
         return builder.fmul(series, scale)
 
-    return (vector(vector), write) if vector.dtype == types.float64 else None
+    return vector(vector), write
 
 
 @primitive
-def log1p(typing: Any, vector: Any) -> Typed | None:
+def log1p(typing: Any, vector: Any) -> Typed:
     """``log(1 + x)`` for finite ``x >= 0``."""
+    form = _FORMATS[vector.dtype]
+    unit, raised = 2.0**form.mantissa, form.bits(1) - form.bits(0.5**0.5)
 
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         floats, whole = _constants(values[0])
         as_floats, as_bits = values[0].type, whole(0).type
-        x, one = values[0], floats(1.0)
+        x, one, mantissa = values[0], floats(1.0), whole(form.mantissa)
         # 1 + x = 2**power * m, with m between sqrt(1/2) and sqrt(2).
         bits = builder.bitcast(builder.fadd(x, one), as_bits)
-        biased = builder.lshr(builder.add(bits, whole(_ONE_BITS - _SQRT_HALF_BITS)), whole(52))
-        as_float = builder.bitcast(builder.or_(biased, whole(_TWO_TO_52_BITS)), as_floats)
-        power = builder.fsub(as_float, floats(2.0**52 + 1023.0), flags=_AS_WRITTEN)
+        biased = builder.lshr(builder.add(bits, whole(raised)), mantissa)
+        as_float = builder.bitcast(builder.or_(biased, whole(form.bits(unit))), as_floats)
+        power = builder.fsub(as_float, floats(unit + form.bias), flags=_AS_WRITTEN)
         shrink = builder.bitcast(
-            builder.shl(builder.sub(whole(2046), biased), whole(52)), as_floats
+            builder.shl(builder.sub(whole(2 * form.bias), biased), mantissa), as_floats
         )
         # m - 1 comes from x itself, so a tiny x keeps all its digits.
         excess = emit_call(
             builder, "fmuladd", x, shrink, builder.fsub(shrink, one, flags=_AS_WRITTEN)
         )
         ratio = builder.fdiv(excess, builder.fadd(excess, floats(2.0)))
-        atanh_terms = [2 / (2 * k + 1) for k in range(10)]
-        series = _emit_polynomial(builder, builder.fmul(ratio, ratio), atanh_terms)
+        atanh_terms = [2 / (2 * k + 1) for k in range(form.log_terms)]
+        # Below this the series is constant, and its powers would be subnormal.
+        size = emit_max(
+            builder, floats(2.0 ** -(form.mantissa // 2 + 2)), emit_call(builder, "fabs", ratio)
+        )
+        series = _emit_polynomial(builder, builder.fmul(size, size), atanh_terms)
         log_m = builder.fmul(ratio, series)
         return emit_call(builder, "fmuladd", power, floats(math.log(2.0)), log_m)
 
-    return (vector(vector), write) if vector.dtype == types.float64 else None
-
-
-_SINGLE = tuple(np.float32(c) for c in (-60, 1 / math.log(2.0), math.log(2.0), 1))
-# (exp(x) - 1) / x, within ln(2) / 2 of 0.
-_FITTED = Chebyshev.interpolate(lambda x: np.expm1(x) / x, 5, [-0.35, 0.35])
-_SERIES = tuple(_FITTED.convert(kind=Polynomial).coef.astype(np.float32))
-
-
-@inlined
-def exp_single(x: np.float32) -> np.float32:
-    """``exp(x)`` for one float32 ``x <= 0``, in a form that lets the caller's loop vectorise.
-
-    It stays above 1e-26, as products of smaller numbers are subnormal, and slow.
-    """
-    (deepest, per_ln2, ln2, one), c = _SINGLE, _SERIES
-    x = x if x > deepest else deepest
-    power = np.rint(x * per_ln2)
-    x -= power * ln2
-    series = c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * c[5]))))
-    return np.float32((one + x * series) * np.int32((np.int32(power) + 127) << 23).view(np.float32))
+    return vector(vector), write

@@ -3,8 +3,8 @@
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.kernels.jit import subroutine
-from polytomy.kernels.simd import lanes, load, prefetch, splat, store
+from polytomy.kernels.jit import inlined, subroutine
+from polytomy.kernels.simd import element, lanes, load, prefetch, splat, store
 from polytomy.kernels.tiles import STRIP, multiply_add
 
 TILE_ROWS = 96
@@ -39,3 +39,12 @@ def add_tile_gram(tile: Floats, depth: int, gram: Floats) -> None:
         start = max(stop - strip, 0)
         size = (min(stop, len(gram)), depth, stop - start)
         multiply_add(gram, (start, width), tile, (0, 1, width), tile, (start, width), size)
+
+
+@inlined
+def mirror(upper: Floats, full: Floats) -> None:
+    """Fill all of ``full`` from the triangle of ``upper``."""
+    for first in range(0, len(full), 16):  # a band at a time keeps the columns in cache
+        for j in range(first, len(full)):
+            for i in range(first, min(first + 16, j + 1)):
+                full[i, j] = full[j, i] = element(upper, i * upper.shape[1] + j)

@@ -228,6 +228,16 @@ def where_positive(typing: Any, test: Any, a: Any, b: Any) -> Typed | None:
 
 
 @primitive
+def any_positive(typing: Any, vector: Any) -> Typed:
+    def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        above = builder.fcmp_ordered(">", values[0], ir.Constant(values[0].type, None))
+        mask = builder.bitcast(above, ir.IntType(vector.lanes))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    return types.boolean(vector), write
+
+
+@primitive
 def total(typing: Any, vector: Any) -> Typed:
     """The sum of the lanes."""
     return _across(ir.IRBuilder.fadd, vector)

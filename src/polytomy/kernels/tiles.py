@@ -11,6 +11,7 @@ from numba import types
 
 from polytomy.arrays import Floats
 from polytomy.kernels.jit import subroutine
+from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.simd import (
     VECTOR_BITS,
     WIDEST_BITS,
@@ -28,8 +29,14 @@ from polytomy.kernels.simd import (
 Size: TypeAlias = tuple[int, int, int]
 
 
-def _tile(height: int, width: int, bits: int = VECTOR_BITS) -> Callable[..., None]:
-    """``multiply_add`` for ``height`` rows and ``width`` vectors, all held in registers."""
+def _tile(
+    height: int, width: int, bits: int = VECTOR_BITS, lanewise: bool = False
+) -> Callable[..., None]:
+    """``multiply_add`` for ``height`` rows and ``width`` vectors, all held in registers.
+
+    If ``lanewise``, a cell of C is instead a vector: the sum, over ``depth`` vectors, of a row of A
+    times a row of B.
+    """
 
     def typer(
         typing: Any, C: Any, c: Any, c_row: Any, A: Any, a: Any, a_row: Any, a_step: Any,
@@ -37,14 +44,17 @@ def _tile(height: int, width: int, bits: int = VECTOR_BITS) -> Callable[..., Non
     ) -> Typed:  # fmt: skip
         index = types.intp
         inputs = (C, index, index, A, index, index, index, B, index, index, index)
-        return types.void(*inputs), lambda *parts: _emit_tile(height, width, bits, *parts)
+        return types.void(*inputs), lambda *parts: _emit_tile(
+            (height, width, bits, lanewise), *parts
+        )
 
     return primitive(typer)
 
 
 def _emit_tile(
-    height: int, width: int, bits: int, context: Any, builder: Any, signature: Any, values: Any
+    form: tuple[int, int, int, bool], context: Any, builder: Any, signature: Any, values: Any
 ) -> Any:
+    height, width, bits, lanewise = form
     C, c, c_row, A, a, a_row, a_step, B, b, b_row, depth = values
     C_type, A_type, B_type = signature.args[0], signature.args[3], signature.args[7]
     count = VectorType(C_type.dtype, bits).lanes
@@ -65,12 +75,19 @@ def _emit_tile(
     builder.branch(loop)
     builder.position_at_end(loop)
     step, sums = builder.phi(index), [builder.phi(vector) for _ in cells]
-    column, row = shifted(A, step, a_step), shifted(B, step, b_row)
-    right = [emit_load(builder, builder.gep(row, [index(j * count)]), vector) for j in range(width)]
+    a_step, b_step, b_next = (
+        (index(count), index(count), b_row) if lanewise else (a_step, b_row, index(count))
+    )
+    column, row = shifted(A, step, a_step), shifted(B, step, b_step)
+    right = [emit_load(builder, shifted(row, index(j), b_next), vector) for j in range(width)]
     updated = []
     for i in range(height):
-        number = builder.load(shifted(column, index(i), a_row))
-        left = emit_splat(builder, context.cast(builder, number, A_type.dtype, C_type.dtype), count)
+        address = shifted(column, index(i), a_row)
+        if lanewise:
+            left = emit_load(builder, address, vector)
+        else:
+            number = context.cast(builder, builder.load(address), A_type.dtype, C_type.dtype)
+            left = emit_splat(builder, number, count)
         for j in range(width):
             updated.append(emit_call(builder, "fmuladd", left, right[j], sums[i * width + j]))
     following = builder.add(step, index(1))
@@ -145,3 +162,32 @@ def multiply_add(
                 _one_by_one(*at, *by)
             row += height
         column += width * lanes(C)
+
+
+def _strip(lanewise: bool) -> Callable[..., None]:
+    one, two, three, four = (_tile(height, 3, WIDEST_BITS, lanewise) for height in range(1, 5))
+
+    def add(
+        rows: int, C: Floats, c: int, c_row: int, A: Floats, a_row: int, B: Floats, b: int,
+        b_row: int, depth: int,
+    ) -> None:  # fmt: skip
+        row = 0
+        while row < rows:
+            left = rows - row
+            at = (C, c + row * c_row, c_row, A, row * a_row, a_row, 1, B, b, b_row, depth)
+            height = 3 if left in (5, 6, 9) else min(left, 4)  # low tiles leave the adders idle
+            if height == 4:
+                four(*at)
+            elif height == 3:
+                three(*at)
+            elif height == 2:
+                two(*at)
+            else:
+                one(*at)
+            row += height
+
+    return routine(add)
+
+
+add_products, add_lanewise_products = _strip(False), _strip(True)
+"""A strip of ``_tile``, three of the widest vectors across, on the first ``rows`` of A."""

@@ -2,21 +2,26 @@
 
 from polytomy.arrays import Floats
 from polytomy.kernels.jit import kernel
+from polytomy.kernels.pairs.routine import routine
 
 
 @kernel
 def solve_stack(span: tuple[int, int], factors: Floats, solutions: Floats) -> None:
-    """Overwrite each line with ``inverse(U.T @ U)`` times it, for the upper triangle U."""
-    size = solutions.shape[1]
+    """``substitute`` for each line of ``span``."""
     for k in range(span[0], span[1]):
-        U, x = factors[k], solutions[k]
-        for i in range(size):
-            x[i] /= U[i, i]
-            known, row, later = x[i], U[i, i + 1 :], x[i + 1 :]
-            for j in range(len(later)):
-                later[j] -= known * row[j]
-        for i in range(size - 1, -1, -1):
-            rest, row, later = x[i], U[i, i + 1 :], x[i + 1 :]
-            for j in range(len(later)):
-                rest -= row[j] * later[j]
-            x[i] = rest / U[i, i]
+        substitute(factors[k], solutions[k])
+
+
+@routine
+def substitute(U: Floats, x: Floats) -> None:
+    """Overwrite ``x`` with ``inverse(U.T @ U) @ x``, for the upper triangle U."""
+    for i in range(len(x)):
+        x[i] /= U[i, i]
+        known, row, later = x[i], U[i, i + 1 :], x[i + 1 :]
+        for j in range(len(later)):
+            later[j] -= known * row[j]
+    for i in range(len(x) - 1, -1, -1):
+        rest, row, later = x[i], U[i, i + 1 :], x[i + 1 :]
+        for j in range(len(later)):
+            rest -= row[j] * later[j]
+        x[i] = rest / U[i, i]

@@ -1,10 +1,14 @@
-"""A loss and its gradient from one pass in float32. Folds differ only in weights, so share it."""
+"""A loss and its derivatives from passes in float32. Folds differ only in weights, so share one."""
+
+from functools import partial
 
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
 from polytomy.design.compiled_dense import CompiledDense
-from polytomy.kernels.fused import TILE, add_losses, fill_tiles
+from polytomy.kernels import fused
+from polytomy.kernels.fused import COLUMNS, TILE
+from polytomy.kernels.fused_hessian import fill_hessian
 from polytomy.kernels.layout import aligned, summed, zeros
 from polytomy.problem.compiled_block import CompiledBlock
 from polytomy.problem.losses import Logistic
@@ -12,7 +16,8 @@ from polytomy.problem.penalties import Ridge
 from polytomy.problem.problem import Problem, RowsInMemory
 from polytomy.threads import spans, thread_map
 
-_LINES = 4  # that the kernel's products take at a time
+FIRST_FOLD = np.zeros(1, np.intp)
+_NOTHING = np.empty((0, 0), np.float32)
 
 
 class FusedLoss:
@@ -23,31 +28,44 @@ class FusedLoss:
         (block,) = problem.rows.blocks
         assert isinstance(block, CompiledBlock)
         assert isinstance(block.design, CompiledDense)
-        rows, loss = block.design.standard_rows(), block.loss
-        (n, q), count = (len(rows), len(block.design.scale.factor)), -(-len(rows) // TILE)
-        fill_tiles(rows, tiles := aligned((count, q, TILE), np.float32))
+        (self._rows, norms), loss = block.design.standard_rows(), block.loss
+        n, q, count = len(norms), len(block.design.scale.factor), -(-len(norms) // TILE)
+        self._tiles = aligned((count, -(-q // COLUMNS) * COLUMNS, TILE), np.float32)
+        fused.fill_tiles(self._rows, q, self._tiles)
         weights = block.weights[None] if weights is None else weights
-        self._targets = (
-            np.zeros((count, TILE), np.int32),
-            zeros((len(weights), count, TILE), np.float32),
+        self._targets = lines = zeros((2 + len(weights), count * TILE), np.float32)
+        lines[0, :n], lines[1, :n], lines[2:, :n] = block.codes, norms, weights
+        self._first_positive = loss.positives[0] if isinstance(loss, Logistic) else -1
+        self.work = n * (loss.n_columns + 1) * (2 * q + 40)
+        """The time of a pass for one fold, counted in multiplications."""
+        self._spans = spans(count, block.design.threads, self.work * len(weights) / 8)
+
+    def evaluate(self, coef: Floats, folds: Ints, kept: Floats = _NOTHING) -> tuple[Floats, Floats]:
+        """The loss and the gradient of each of ``folds``, at ``coef`` of shape (folds, K, q).
+
+        Given room in ``kept``, the residuals go there, and no gradient is found.
+        """
+        if len(self._spans) == 1:
+            return self._part(coef, folds, kept, self._spans[0])
+        parts = thread_map(partial(self._part, coef, folds, kept), self._spans, len(self._spans))
+        values, gradients = zip(*parts, strict=True)
+        return summed(list(values)), summed(list(gradients))
+
+    def hessian(self, coef: Floats, penalty: Ridge, draws: float) -> tuple[Floats, int]:
+        """Of one problem, from about ``draws`` rows a class; and the class that it holds fixed."""
+        K, q = max(len(coef), 2), coef.shape[1]
+        amounts = aligned((K, self._targets.shape[1]), np.float32)
+        self.evaluate(coef[None], FIRST_FOLD, amounts)
+        matrix, softmax = np.empty((K - 1, q, K - 1, q), np.float32), self._first_positive < 0
+        fixed = fill_hessian(
+            self._rows, self._targets, softmax, amounts, penalty.curvature[:, 0], draws, matrix
         )
-        self._targets[0].reshape(-1)[:n] = block.codes
-        self._targets[1].reshape(len(weights), -1)[:, :n] = weights
-        self._columns = loss.n_columns, loss.positives[0] if isinstance(loss, Logistic) else -1
-        self._X, self._threads = (tiles, rows), block.design.threads
+        return matrix.reshape((K - 1) * q, -1), fixed
 
-    def evaluate(self, coef: Floats, folds: Ints) -> tuple[Floats, Floats]:
-        """The loss and the gradient of each of ``folds``, at ``coef`` of shape (folds, K, q)."""
-        (count, K, q), (tiles, rows) = coef.shape, self._X
-        padded = np.zeros((-(-count * K // _LINES) * _LINES, rows.shape[1]), np.float32)
-        padded[: count * K, :q] = coef.reshape(-1, q)
-
-        def part(span: tuple[int, int]) -> tuple[Floats, Floats]:
-            sums = np.zeros(count), np.zeros(padded.shape)
-            add_losses(self._X, span, self._targets, folds, self._columns, padded, *sums)
-            return sums
-
-        work = len(rows) * len(padded) * (q + 10) / 2
-        parts = thread_map(part, spans(len(tiles), self._threads, work), self._threads)
-        values, gradient = (summed(list(sums)) for sums in zip(*parts, strict=True))
-        return values, gradient[: count * K, :q].reshape(coef.shape)
+    def _part(
+        self, coef: Floats, folds: Ints, kept: Floats, span: tuple[int, int]
+    ) -> tuple[Floats, Floats]:
+        out = np.empty(len(coef)), np.empty(coef.shape)
+        rows = self._tiles, span, self._targets, folds, self._first_positive
+        fused.evaluate(*rows, coef, *out, kept)
+        return out

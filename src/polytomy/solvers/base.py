@@ -16,7 +16,8 @@ class SolverOptions:
     """With this many Hessian products made, a solver stops as if ``max_iter`` were reached."""
 
     def report(self, gap: float) -> None:
-        self.progress(min(max(log(max(gap, self.tol)) / log(self.tol), 0.0), 1.0))
+        if self.progress is not no_progress:
+            self.progress(min(max(log(max(gap, self.tol)) / log(self.tol), 0.0), 1.0))
 
 
 @dataclass(frozen=True, eq=False)

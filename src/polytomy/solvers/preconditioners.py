@@ -71,9 +71,10 @@ class BlockDiagonal:
         grams = problem.rows.sampled_total("class_grams", hessian)
         xp, every = namespace(grams), like(np.arange(grams.shape[1]), grams)
         grams[:, every, every] += xp.astype(problem.penalty.curvature.T, grams.dtype)
-        self._cholesky = Cholesky(grams, problem.rows.kernel_threads)
+        self.cholesky = Cholesky(grams, problem.rows.kernel_threads)
+        self.free = np.arange(grams.shape[0])
         exact = problem.loss.n_problems == grams.shape[0]
-        self.rank_deficient = self._cholesky.rank_deficient
+        self.rank_deficient = self.cholesky.rank_deficient
         self.safety_factor = 1e8 if self.rank_deficient else 1e2 if exact else 1e3
         self.safety_factor *= 1e3 if problem.loss.n_tied > 1 else 1  # it knows no thresholds
 
@@ -86,7 +87,7 @@ class BlockDiagonal:
         return K * q * q
 
     def __call__(self, residual: Array) -> Array:
-        return self._cholesky.solve(residual.T).T
+        return self.cholesky.solve(residual.T).T
 
 
 class Full:
@@ -98,13 +99,13 @@ class Full:
             np.arange(K), int(rows.sampled_total("class_curvatures", hessian).argmax())
         )
         matrix = rows.sampled_total("full_hessian", hessian, free).reshape((K - 1, q, K - 1, q))
-        xp, self._free = namespace(matrix), like(free, matrix)
+        xp, self.free = namespace(matrix), like(free, matrix)
         # With coefficients that sum to 0 over the classes, the penalty couples them too.
         every, centring = like(np.arange(q), matrix), like(np.eye(K - 1) - 1 / K, matrix)
         penalty = problem.penalty.curvature[:, :, None] * centring
         matrix[:, every, :, every] += xp.astype(penalty, matrix.dtype)
-        self._cholesky = Cholesky(xp.reshape(matrix, (1, (K - 1) * q, -1)), rows.kernel_threads)
-        self.rank_deficient = self._cholesky.rank_deficient
+        self.cholesky = Cholesky(xp.reshape(matrix, (1, (K - 1) * q, -1)), rows.kernel_threads)
+        self.rank_deficient = self.cholesky.rank_deficient
         self.safety_factor = 1e8 if self.rank_deficient else 1e2
 
     @staticmethod
@@ -118,9 +119,9 @@ class Full:
 
     def __call__(self, residual: Array) -> Array:
         xp = namespace(residual)
-        solved = self._cholesky.solve(xp.reshape(residual[:, self._free].T, (1, -1)))
+        solved = self.cholesky.solve(xp.reshape(residual[:, self.free].T, (1, -1)))
         step = xp.zeros_like(residual)
-        step[:, self._free] = xp.reshape(solved, (-1, residual.shape[0])).T
+        step[:, self.free] = xp.reshape(solved, (-1, residual.shape[0])).T
         return step
 
 

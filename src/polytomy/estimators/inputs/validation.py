@@ -131,7 +131,6 @@ def _narrowest_exact_float(X: Features) -> type:
 def _refuse_non_finite(X: Features, names: tuple[str, ...] | None) -> None:
     values = X.data if is_sparse(X) else X
     if values.size > _MANY_VALUES:
-        # A BLAS worker, once woken, would spin on a core that the fit needs.
         with single_threaded_blas(), np.errstate(over="ignore", invalid="ignore"):
             flat = values.ravel(order="K") if values.flags.forc else None
             if np.isfinite(values.sum() if flat is None else flat @ flat):

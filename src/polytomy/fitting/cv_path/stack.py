@@ -44,9 +44,11 @@ class Stack:
         start = np.array([linear.loss.project(coef).T for coef in own])
         # A fold's Hessian is about its share of that of all rows, plus the penalty.
         whole = linear.with_ridge(settings.C * self._share)
-        inverse = whole_hessian(whole, whole.at(start.mean(axis=0).T.copy()).hessian(1))
+        hessian = whole_hessian(whole, whole.at(start.mean(axis=0).T.copy()).hessian(1))
         problem, folds = linear.with_ridge(settings.C), np.arange(len(start))
-        searches = [Lbfgs(problem, coef, lambda g: inverse(g) / self._share) for coef in start]
+        searches = [Lbfgs(problem, coef) for coef in start]
+        for search in searches:
+            search.restart(hessian.cholesky, hessian.free, self._share)
         for _ in range(_MOST_PASSES):
             with np.errstate(all="ignore"):  # a wild trial is just refused
                 trials = np.array([searches[fold].trial for fold in folds])

@@ -6,7 +6,6 @@ longer, up to ``length``, to carry their own images under a matrix. Both fill wh
 """
 
 from polytomy.arrays import Floats
-from polytomy.kernels.jit import kernel
 from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.pairs.vectors import lanes, load, splat
 from polytomy.kernels.simd import store, total
@@ -86,18 +85,3 @@ def choose_direction(vectors: Floats, held: int, size: int, length: int) -> None
         slot = record % DEPTH
         share = vectors[_NUMBERS, slot] * dot(vectors, _GRADIENTS + slot, DIRECTION, size)
         add(vectors, DIRECTION, vectors[_NUMBERS, DEPTH + slot] - share, _STEPS + slot, length)
-
-
-@kernel
-def move(vectors: Floats, held: int, step: float) -> None:
-    """``take_step``, for a loop in Python."""
-    take_step(vectors, held, vectors.shape[1], vectors.shape[1], step)
-
-
-@kernel
-def turn(vectors: Floats, held: int, stepped: bool) -> tuple[int, float]:
-    """Record the step if there was one, and set ``DIRECTION``. Returns ``held`` and its slope."""
-    size = vectors.shape[1]
-    held = record_step(vectors, held, size, size) if stepped else held
-    choose_direction(vectors, held, size, size)
-    return held, dot(vectors, GRADIENT, DIRECTION, size)

@@ -10,12 +10,12 @@ from typing import TypeAlias
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.kernels.elementary import exp_single
+from polytomy.kernels.elementary import exp
 from polytomy.kernels.jit import kernel
 from polytomy.kernels.pairs.line import MOVE, SCORE, SIGN, SLOPE, WEIGHT, Options, evaluate
 from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.shuffling import shuffle
-from polytomy.kernels.simd import element
+from polytomy.kernels.simd import element, load, store
 
 Quarters: TypeAlias = tuple[Floats, Floats, Floats, Floats]
 """A kernel matrix as its upper left, upper right, lower left and lower right blocks."""
@@ -39,12 +39,16 @@ def fill_values(
     ``mirror`` gets the transpose, unless it is empty.
     """
     (heights, widths), height = norms, len(products)
+    row = np.zeros(len(widths) + 8, np.float32)
     for i in range(height):
         own, source, target = heights[first + i], products[i], out[first + i]
         for j in range(len(widths)):
-            target[j] = gamma * (2.0 * source[j] - own - widths[j])
+            exponent = np.float32(gamma * (2.0 * source[j] - own - widths[j]))
+            row[j] = exponent if exponent < 0 else np.float32(0)
+        for j in range(0, len(widths), 8):
+            store(row, j, exp(load(row, j)))
         for j in range(len(widths)):
-            target[j] = exp_single(target[j] if target[j] < 0 else np.float32(0))
+            target[j] = row[j]
     for j in range(len(mirror)):
         target, at = mirror[j, first:], first * len(widths) + j
         for i in range(height):

@@ -1,0 +1,126 @@
+"""The whole Hessian from the residuals of a fused pass, as a sampled Gram matrix for each pair.
+
+See ``terms`` for the pairs and their importance. Here a vector of rows is tested for each pair,
+which is quicker than listing each row's classes while the classes are few.
+"""
+
+import numpy as np
+
+from polytomy.arrays import Floats, Ints
+from polytomy.kernels.fused import TILE
+from polytomy.kernels.gram import TILE_ROWS, add_gram, mirror
+from polytomy.kernels.jit import kernel
+from polytomy.kernels.pairs.routine import routine
+from polytomy.kernels.pairs.vectors import lanes, load, splat
+from polytomy.kernels.simd import (
+    absolute,
+    any_positive,
+    element,
+    maximum,
+    store,
+    total,
+    where_positive,
+)
+
+_GOLDEN, _ROOT_TWO = 0.6180339887498949, 2**0.5
+_LEAST = 1e-15  # so that no product of two probabilities is subnormal
+
+
+@kernel
+def fill_hessian(
+    rows: Floats, targets: Floats, softmax: bool, proba: Floats, penalty: Floats, draws: float,
+    matrix: Floats,
+) -> int:  # fmt: skip
+    """Fill ``matrix``, (K - 1, q, K - 1, q), and return the class that it leaves out.
+
+    ``targets`` is as for ``fused.evaluate``. ``proba``, (K, padded rows), comes
+    in as residuals. A logistic loss has only the first line of them, and counts as two classes.
+    """
+    K, q, length = len(proba), len(penalty), proba.shape[1]
+    traces = np.empty(K)
+    _set_probabilities(targets, softmax, proba, traces)
+    fixed = int(np.argmax(traces)) if softmax else 1
+    picks, weights = np.empty(length + 1, np.intp), np.empty(length + 1)
+    tile = np.empty((TILE_ROWS, rows.shape[1]), np.float32)
+    upper, gram = np.empty((q, rows.shape[1]), np.float32), np.empty((q, q), np.float32)
+    marks = np.empty(2 * TILE, np.float32)
+    for i in range(TILE):
+        marks[i] = (i + 1) * _GOLDEN % 1
+    matrix.fill(0)
+    for first in range(K):
+        for second in range(first):
+            rate = draws / max(min(traces[first], traces[second]), _LEAST)
+            count = _draw(proba, targets, first, second, rate, marks, picks, weights)
+            if count == 0:
+                continue
+            upper.fill(0)
+            add_gram(rows, picks[:count], weights, upper, tile)
+            mirror(upper, gram)
+            for k in (first, second):
+                for other in (first, second):
+                    if fixed not in (k, other):
+                        sign = np.float32(1 if k == other else -1)
+                        _add(sign, gram, matrix, k - (k > fixed), other - (other > fixed))
+    for k in range(K - 1):
+        for other in range(K - 1):
+            for j in range(q):  # coefficients that sum to 0 over the classes share their penalty
+                matrix[k, j, other, j] += penalty[j] * ((k == other) - softmax / K)
+    return fixed
+
+
+@routine
+def _set_probabilities(targets: Floats, softmax: bool, proba: Floats, traces: Floats) -> None:
+    """Turn residuals into probabilities, and sum the importance of each class."""
+    length = proba.shape[1]
+    for k in range(len(proba) - 1, -1, -1):
+        trace = splat(proba, 0)
+        for i in range(0, length, lanes(proba)):
+            weight, size = (
+                load(targets, 2 * length + i),
+                absolute(load(proba, k * softmax * length + i)),
+            )
+            share = size / maximum(weight, _LEAST)
+            rest = maximum(1 - share, 0)
+            trace += size * rest * load(targets, length + i)
+            other = absolute(load(targets, i) - k) if softmax else splat(proba, k)
+            store(proba, k * length + i, maximum(where_positive(other, share, rest), _LEAST))
+        traces[k] = total(trace)
+
+
+@routine
+def _draw(
+    proba: Floats, targets: Floats, first: int, second: int, rate: float, marks: Floats,
+    picks: Ints, weights: Floats,
+) -> int:  # fmt: skip
+    """Pick each row with a chance of ``rate`` times its importance, by a fixed, even sequence."""
+    length, step, count = proba.shape[1], lanes(proba), np.uintp(0)
+    one, two, shift = first * length, second * length, (first * len(proba) + second) * _ROOT_TWO % 1
+    for start in range(0, length, TILE):
+        shift += TILE * _GOLDEN % 1
+        shift -= shift >= 1
+        for i in range(start, start + TILE, step):
+            weight = load(proba, one + i) * load(proba, two + i) * load(targets, 2 * length + i)
+            mark = load(marks, i - start) + shift
+            margin = weight * load(targets, length + i) * rate - where_positive(
+                mark - 1, mark - 1, mark
+            )
+            if any_positive(margin):
+                store(marks, TILE, margin)
+                for lane in range(step):
+                    picks[count] = i + lane
+                    count += np.uintp(element(marks, TILE + lane) > 0)
+    for t in range(count):
+        i = picks[t]
+        weight = (
+            element(proba, one + i) * element(proba, two + i) * element(targets, 2 * length + i)
+        )
+        weights[t] = max(weight, 1 / (rate * element(targets, length + i)))
+    return int(np.intp(count))
+
+
+@routine
+def _add(sign: np.float32, gram: Floats, matrix: Floats, row: int, column: int) -> None:
+    for i in range(len(gram)):
+        source, target = gram[i], matrix[row, i, column]
+        for j in range(len(gram)):
+            target[j] += sign * source[j]
