@@ -32,7 +32,9 @@ _SPARSE_REACH, _DENSE_REACH = (0, 30_000), (20, 300)
 _LEAST_SECONDS = 0.01  # of a fit in array code
 _WORK_OF_A_PAIR = 5_000  # what the interpreter adds
 _MOST_BASIS_ROWS = 8192
-_WIDEST_BATCHED_REST = 200  # dense columns; beyond them, the classes had better share each pass
+# Dense one-vs-rest is batched if it is narrow, or wider but about fits in cache. Otherwise the
+# classes had better share each pass.
+_NARROW, _WIDEST_BATCHED_REST, _CACHED_VALUES = 200, 2048, 10_000_000
 _WIDE_SPARSE = 1024  # columns, beyond which the Hessian of sparse rows is not worth forming
 # Dense rows in a pair: up to which its Gram matrix repays its cost, and the most that one may have.
 _QUICKER_IN_DUAL, _MOST_IN_DUAL = 400, 4096
@@ -154,7 +156,8 @@ def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> M
     if small or K == 2 or settings.lasso or is_tensor(data.X):
         return None
     if strategy == "ovr":
-        if not settings.penalised or not (sparse or p <= _WIDEST_BATCHED_REST):
+        cached = p <= _WIDEST_BATCHED_REST and n * p <= _CACHED_VALUES
+        if not settings.penalised or not (sparse or p <= _NARROW or cached):
             return None
         dual = sparse and p > _WIDE_SPARSE and n <= 2 * p
     elif sparse:
