@@ -12,17 +12,17 @@ from polytomy.kernels.gram import TILE_ROWS, add_gram, mirror
 from polytomy.kernels.jit import kernel
 from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.pairs.vectors import lanes, load, splat
+from polytomy.kernels.shuffling import MARKS, is_drawn
 from polytomy.kernels.simd import (
     absolute,
-    any_positive,
-    element,
+    lowest_bit,
     maximum,
     store,
     total,
     where_positive,
 )
 
-_GOLDEN, _ROOT_TWO = 0.6180339887498949, 2**0.5
+_ROOT_TWO = 2**0.5
 _LEAST = 1e-15  # so that no product of two probabilities is subnormal
 
 
@@ -43,9 +43,7 @@ def fill_hessian(
     picks, weights = np.empty(length + 1, np.intp), np.empty(length + 1)
     tile = np.empty((TILE_ROWS, rows.shape[1]), np.float32)
     upper, gram = np.empty((q, rows.shape[1]), np.float32), np.empty((q, q), np.float32)
-    marks = np.empty(2 * TILE, np.float32)
-    for i in range(TILE):
-        marks[i] = (i + 1) * _GOLDEN % 1
+    marks = MARKS[: TILE // 2].astype(np.float32)
     matrix.fill(0)
     for first in range(K):
         for second in range(first):
@@ -93,29 +91,20 @@ def _draw(
     picks: Ints, weights: Floats,
 ) -> int:  # fmt: skip
     """Pick each row with a chance of ``rate`` times its importance, by a fixed, even sequence."""
-    length, step, count = proba.shape[1], lanes(proba), np.uintp(0)
-    one, two, shift = first * length, second * length, (first * len(proba) + second) * _ROOT_TWO % 1
-    for start in range(0, length, TILE):
-        shift += TILE * _GOLDEN % 1
-        shift -= shift >= 1
-        for i in range(start, start + TILE, step):
-            weight = load(proba, one + i) * load(proba, two + i) * load(targets, 2 * length + i)
-            mark = load(marks, i - start) + shift
-            margin = weight * load(targets, length + i) * rate - where_positive(
-                mark - 1, mark - 1, mark
-            )
-            if any_positive(margin):
-                store(marks, TILE, margin)
-                for lane in range(step):
-                    picks[count] = i + lane
-                    count += np.uintp(element(marks, TILE + lane) > 0)
+    one, two, norms, own = proba[first], proba[second], targets[1], targets[2]
+    count, shift = 0, (first * len(proba) + second) * _ROOT_TWO % 1
+    for start in range(0, len(one), len(marks)):
+        drawn = 0
+        for i in range(start, start + len(marks), lanes(proba)):
+            chance = load(one, i) * load(two, i) * load(own, i) * load(norms, i) * rate
+            drawn |= is_drawn(chance, load(marks, i - start) + shift) << (i - start)
+        while drawn:
+            picks[count], drawn, count = start + lowest_bit(drawn), drawn & (drawn - 1), count + 1
+        shift += marks[-1] - (shift + marks[-1] >= 1)
     for t in range(count):
         i = picks[t]
-        weight = (
-            element(proba, one + i) * element(proba, two + i) * element(targets, 2 * length + i)
-        )
-        weights[t] = max(weight, 1 / (rate * element(targets, length + i)))
-    return int(np.intp(count))
+        weights[t] = max(one[i] * two[i] * own[i], 1 / (rate * norms[i]))
+    return count
 
 
 @routine

@@ -1,9 +1,19 @@
-"""A random order from a fixed sequence, so that a fit is the same every time."""
+"""Random orders and draws from fixed sequences, so that a fit is the same every time."""
 
 import numpy as np
 
 from polytomy.arrays import Ints
 from polytomy.kernels.pairs.routine import routine
+from polytomy.kernels.simd import Vector, positive_bits, where_positive
+
+MARKS = np.arange(1, 65) * (5**0.5 - 1) / 2 % 1
+"""Multiples of the golden ratio, modulo 1. Adding the last of a run to it gives the next run."""
+
+
+@routine
+def is_drawn(chances: Vector, marks: Vector) -> int:
+    """A bit for each chance that exceeds its mark, modulo 1. Marks are below 2."""
+    return int(positive_bits(chances - where_positive(marks - 1, marks - 1, marks)))
 
 
 @routine

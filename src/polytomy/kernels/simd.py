@@ -228,13 +228,20 @@ def where_positive(typing: Any, test: Any, a: Any, b: Any) -> Typed | None:
 
 
 @primitive
-def any_positive(typing: Any, vector: Any) -> Typed:
+def positive_bits(typing: Any, vector: Any) -> Typed:
+    """A bit for each lane, from the lowest, that is set where the lane is above 0."""
+
     def write(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         above = builder.fcmp_ordered(">", values[0], ir.Constant(values[0].type, None))
-        mask = builder.bitcast(above, ir.IntType(vector.lanes))
-        return builder.icmp_unsigned("!=", mask, mask.type(0))
+        return builder.zext(builder.bitcast(above, ir.IntType(vector.lanes)), ir.IntType(64))
 
-    return types.boolean(vector), write
+    return types.int64(vector), write
+
+
+@primitive
+def lowest_bit(typing: Any, bits: Any) -> Typed:
+    """The place of the lowest bit that is set."""
+    return bits(bits), lambda _, builder, __, values: builder.cttz(values[0], ir.IntType(1)(1))
 
 
 @primitive

@@ -1,11 +1,11 @@
-"""Cholesky factors for kernels: ``A = U.T @ U``, in the upper triangle of a padded array."""
+"""Cholesky factors for kernels: ``A = L @ D @ L.T``, in a padded array."""
 
 import numpy as np
 
 from polytomy.arrays import Floats
 from polytomy.kernels.pairs.routine import routine
-from polytomy.kernels.pairs.vectors import lanes, load, splat
-from polytomy.kernels.simd import store, total
+from polytomy.kernels.pairs.vectors import lanes, load
+from polytomy.kernels.simd import element, store
 from polytomy.kernels.tiles import multiply_add
 
 _BLOCK = 24
@@ -14,7 +14,7 @@ _PANEL = 128
 
 @routine
 def factorise(A: Floats, pivots: Floats) -> None:
-    """Overwrite ``A`` with ``U`` less its diagonal, whose squares go to ``pivots``.
+    """From the upper triangle of ``A``, put L below its diagonal, L.T above, and D in ``pivots``.
 
     ``pivots`` comes in holding the least that each may be.
     """
@@ -36,19 +36,29 @@ def factorise(A: Floats, pivots: Floats) -> None:
             store(A, at, scale * load(A, at))
         for j in range(edge, i + 1):
             A[i, j] = 0.0
+    for i in range(size):
+        row, scale = A[i, i + 1 : size], A.dtype.type(1.0 / np.sqrt(pivots[i]))
+        for j in range(len(row)):
+            row[j] *= scale
+    for i in range(size):
+        row = A[i]
+        for j in range(i):
+            row[j] = element(A, j * width + i)
 
 
 @routine
-def solve(U: Floats, pivots: Floats, x: Floats) -> None:
-    """Overwrite ``x``, which has the width and dtype of ``U``, with ``inverse(A) @ x``."""
-    size, width = U.shape
+def solve(A: Floats, pivots: Floats, x: Floats, spare: Floats) -> None:
+    """Overwrite ``x`` with the solution. It and ``spare`` have the width and dtype of ``A``.
+
+    Whole vectors are subtracted, which spoils only entries that have already been copied out.
+    """
+    size, width = A.shape
     for i in range(size):
-        known = x[i] * (1.0 / np.sqrt(pivots[i]))
-        for j in range(i // lanes(U) * lanes(U), width, lanes(U)):
-            store(x, j, load(x, j) - known * load(U, i * width + j))
+        known = element(x, i)
+        spare[i] = known / pivots[i]
+        for j in range(i // lanes(A) * lanes(A), width, lanes(A)):
+            store(x, j, load(x, j) - known * load(A, i * width + j))
     for i in range(size - 1, -1, -1):
-        later = splat(U, 0.0)
-        for j in range(width - lanes(U), i - lanes(U), -lanes(U)):
-            later += load(x, j) * load(U, i * width + j)
-        inverse = 1.0 / np.sqrt(pivots[i])
-        x[i] = (x[i] * inverse - total(later)) * inverse
+        x[np.uintp(i)] = known = element(spare, i)
+        for j in range(i // lanes(A) * lanes(A), -1, -lanes(A)):
+            store(spare, j, load(spare, j) - known * load(A, i * width + j))

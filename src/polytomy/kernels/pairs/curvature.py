@@ -10,13 +10,19 @@ from polytomy.kernels.pairs.cholesky import factorise
 from polytomy.kernels.pairs.line import CURVATURE, LEVERAGE, MOVE
 from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.pairs.rows import Matrix, add_rows, gather_row, row_products
-from polytomy.kernels.pairs.vectors import padded
+from polytomy.kernels.pairs.vectors import lanes, load, padded, splat
+from polytomy.kernels.shuffling import MARKS, is_drawn
+from polytomy.kernels.simd import (
+    absolute,
+    element,
+    lowest_bit,
+    total,
+)
 
 # No row stands for more than this many, as the gap is overstated by up to the same factor.
 _MOST_BOOST = 32.0
 _JITTER = 64.0  # times the rounding unit, relative to the diagonal
 _CLEAR = 10.0  # a pivot this many times its jitter is not made of it
-_GOLDEN = 2654435769  # 2**32 / the golden ratio
 
 
 class Hessian(NamedTuple):
@@ -39,14 +45,21 @@ def thin(
 
     The draws are a fixed, evenly spread sequence, so a fit gives the same answer every time.
     """
-    scores, leverage, mass = terms[line], terms[LEVERAGE], 0.0
-    for i in range(count):
-        mass += abs(scores[i]) * leverage[i]
-    scale, picked = size / mass, 0
-    for i in range(count):
-        chance = min(1.0, (abs(scores[i]) * scale + floor) * leverage[i])
-        picks[np.uintp(picked)], chances[np.uintp(picked)] = i, chance
-        picked += ((i + 1) * _GOLDEN & 0xFFFFFFFF) < chance * 2.0**32
+    scores, leverage, mass = terms[line], terms[LEVERAGE], splat(terms, 0.0)
+    for i in range(0, count, lanes(terms)):
+        mass += absolute(load(scores, i)) * load(leverage, i)
+    scale, picked, shift = size / total(mass), 0, 0.0
+    for start in range(0, count, len(MARKS)):
+        drawn = 0
+        for i in range(start, min(start + len(MARKS), count), lanes(terms)):
+            chance = (absolute(load(scores, i)) * scale + floor) * load(leverage, i)
+            drawn |= is_drawn(chance, load(MARKS, i - start) + shift) << (i - start)
+        while drawn:
+            i, drawn = start + lowest_bit(drawn), drawn & (drawn - 1)
+            chance = (abs(element(scores, i)) * scale + floor) * element(leverage, i)
+            picks[np.uintp(picked)], chances[np.uintp(picked)] = i, min(chance, 1.0)
+            picked += 1
+        shift += MARKS[-1] - (shift + MARKS[-1] >= 1)
     return picked
 
 
@@ -108,6 +121,8 @@ def dual_distance(
     mean = mean / mass if intercept else 0.0
     distance, i = 0.0, 0
     for k in range(sampled):
+        guess = i + hessian.rows[k] - rows[i]  # right within a class
+        i = guess if 0 <= guess < len(rows) and rows[guess] == hessian.rows[k] else i
         while rows[i] != hessian.rows[k]:
             i += 1
         change = weights[k] * (moves[k] - mean)

@@ -34,7 +34,7 @@ from polytomy.kernels.pairs.line import (
     rounding_loss,
     search,
 )
-from polytomy.kernels.pairs.routine import routine
+from polytomy.kernels.pairs.routine import inlined_routine, routine
 from polytomy.kernels.pairs.rows import Matrix, add_rows, row_products, row_terms
 from polytomy.kernels.pairs.vectors import lanes, load, splat
 from polytomy.kernels.simd import absolute, largest, maximum
@@ -141,7 +141,7 @@ def descend(
     return np.inf if whole else np.nan
 
 
-@routine
+@inlined_routine
 def _hessian_due(data: Rows, options: Options, work: Workspace, count: int, excess: float) -> float:
     """The sample size for a new Hessian, once steps without it have cost as much; until then 0."""
     state, p = work.state[0], len(work.hessian.factor)
@@ -153,7 +153,7 @@ def _hessian_due(data: Rows, options: Options, work: Workspace, count: int, exce
     return 0.0 if p == 0 or (can_wait and state.spent < cost) or nearly_done else size
 
 
-@routine
+@inlined_routine
 def _prove(
     data: Rows, options: Options, work: Workspace, decrease: float, value: float, count: int
 ) -> float:
@@ -168,7 +168,7 @@ def _prove(
     else:
         _round(work, SOLVED)
         gap = dual_distance(
-            hessian, state.sampled, data.X, work.rows, terms, work.vector, options.intercept
+            hessian, state.sampled, data.X, work.rows[:count], terms, work.vector, options.intercept
         )
         gap += 0.65 * options.ridge * dot(vectors, SOLVED, SOLVED, width) + state.slack
         noise = rounding_distance(hessian, vectors[POINT]) if state.sound else np.inf
@@ -189,12 +189,12 @@ def _prove(
     return (gap + noise) / value
 
 
-@routine
+@inlined_routine
 def _rounding_in_far_rows(data: Rows, options: Options, work: Workspace, count: int) -> float:
     """A far row's score is the difference of large terms, and may be wrong even in its sign."""
     terms, point, error_bound = work.terms, work.vectors[POINT], 0.0
     squared_error = options.rounding**2 * data.reach * dot(work.vectors, POINT, POINT, len(point))
-    for i in range(count):
+    for i in range(count * (squared_error * _longest(terms[LEVERAGE], count) > _HARMLESS**2)):
         if squared_error * terms[LEVERAGE, i] > _HARMLESS**2:
             product, size = row_terms(data.X, work.rows[i], point)
             error = abs(product + work.state[0].offset - terms[SCORE, i]) + options.rounding * size
@@ -203,7 +203,7 @@ def _rounding_in_far_rows(data: Rows, options: Options, work: Workspace, count: 
     return error_bound
 
 
-@routine
+@inlined_routine
 def _set_gradient(
     data: Rows, options: Options, work: Workspace, rows: Ints, terms: Floats, count: int
 ) -> None:
@@ -218,7 +218,7 @@ def _set_gradient(
             gradient[j] += partial[j]
 
 
-@routine
+@inlined_routine
 def _precondition(options: Options, work: Workspace) -> None:
     vectors = work.vectors
     if work.state[0].sampled < 0:
@@ -227,18 +227,18 @@ def _precondition(options: Options, work: Workspace) -> None:
         )
         return
     _round(work, GRADIENT)
-    solve(work.hessian.factor, work.hessian.pivots, work.vector)
+    solve(work.hessian.factor, work.hessian.pivots, work.vector, work.hessian.center)
     for j in range(len(work.vector)):
         vectors[SOLVED, j] = work.vector[j]
 
 
-@routine
+@inlined_routine
 def _round(work: Workspace, line: int) -> None:
     for j in range(len(work.vector)):
         work.vector[j] = work.vectors[line, j]
 
 
-@routine
+@inlined_routine
 def multiply(data: Rows, work: Workspace, line: int, rows: Ints, count: int, out: Floats) -> None:
     _round(work, line)
     row_products(data.X, rows, count, work.vector, out)

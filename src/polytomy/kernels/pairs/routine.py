@@ -23,6 +23,11 @@ def routine(function: Function) -> Function:
     return register_jitable(**_OPTIONS)(function)
 
 
+def inlined_routine(function: Function) -> Function:
+    """A call copies about ten words for each array, which a routine given many cannot repay."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
 def by_layout(dense: Callable[..., Any], sparse: Callable[..., Any]) -> Callable[..., Any]:
     """A routine that is whichever of the two suits its first argument."""
 

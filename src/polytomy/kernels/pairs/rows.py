@@ -1,7 +1,8 @@
 """Products with chosen rows of a matrix, summed in its own float type and returned in float64.
 
 The matrix is a C-contiguous array whose width fills whole vectors, or a CSR triple
-``(values, columns, starts)`` with unsigned indices.
+``(values, columns, starts)`` with unsigned indices. So that no loop has a remainder, a list of rows
+is read to the end of its last group, where it must hold any rows that exist.
 """
 
 from typing import Any, TypeAlias
@@ -10,7 +11,7 @@ import numpy as np
 
 from polytomy.arrays import Floats, Ints
 from polytomy.kernels.jit import kernel
-from polytomy.kernels.pairs.routine import by_layout, routine
+from polytomy.kernels.pairs.routine import by_layout, inlined_routine, routine
 from polytomy.kernels.pairs.vectors import GROUP, lanes, load, splat, store_totals
 from polytomy.kernels.simd import element, store
 
@@ -18,25 +19,21 @@ Csr: TypeAlias = tuple[Floats, Ints, Ints]
 Matrix: TypeAlias = Floats | Csr
 
 
-@routine
-def _offsets(rows: Ints, first: int, count: int, width: int) -> tuple[int, int, int, int]:
-    """Where four rows begin. Past the end the last stands in, so no loop has a remainder."""
-    last = count - 1
+@inlined_routine
+def _offsets(rows: Ints, first: int, width: int) -> tuple[int, int, int, int]:
+    """Where four rows begin."""
     return (
-        element(rows, min(first, last)) * width,
-        element(rows, min(first + 1, last)) * width,
-        element(rows, min(first + 2, last)) * width,
-        element(rows, min(first + 3, last)) * width,
+        element(rows, first) * width,
+        element(rows, first + 1) * width,
+        element(rows, first + 2) * width,
+        element(rows, first + 3) * width,
     )
 
 
 def _dense_products(X: Floats, rows: Ints, count: int, vector: Floats, out: Floats) -> None:
     width = X.shape[1]
     for i in range(0, count, GROUP):
-        (a, b, c, d), (e, f, g, h) = (
-            _offsets(rows, i, count, width),
-            _offsets(rows, i + 4, count, width),
-        )
+        (a, b, c, d), (e, f, g, h) = _offsets(rows, i, width), _offsets(rows, i + 4, width)
         A = B = C = D = E = F = G = H = splat(X, 0.0)
         for j in range(0, width, lanes(X)):
             part = load(vector, j)
@@ -71,10 +68,7 @@ def _term(X: Csr, k: Any, vector: Floats) -> Any:
 def _add_dense(X: Floats, rows: Ints, count: int, factors: Floats, out: Floats) -> None:
     width = X.shape[1]
     for i in range(0, count, GROUP):
-        (a, b, c, d), (e, f, g, h) = (
-            _offsets(rows, i, count, width),
-            _offsets(rows, i + 4, count, width),
-        )
+        (a, b, c, d), (e, f, g, h) = _offsets(rows, i, width), _offsets(rows, i + 4, width)
         A, B = splat(X, element(factors, i)), splat(X, element(factors, i + 1))
         C, D = splat(X, element(factors, i + 2)), splat(X, element(factors, i + 3))
         E, F = splat(X, element(factors, i + 4)), splat(X, element(factors, i + 5))
