@@ -16,6 +16,7 @@ from polytomy.solvers.dual_descent import DualDescent
 # The gap at the model's own residuals is some times the one that the solver sees.
 _FIRST_AIM, _MARGIN, _ATTEMPTS = 0.15, 0.3, 3
 _USEFUL_GAP = 0.02  # below which an unfinished descent is a better start than any other
+_LAST_FIT = "dual-descent"
 
 
 def fit_by_dual_descent(data: TrainingSet, settings: Settings, start: Model | None) -> Fit:
@@ -24,8 +25,10 @@ def fit_by_dual_descent(data: TrainingSet, settings: Settings, start: Model | No
     aim = settings.tol * (_FIRST_AIM if settings.needs_proof else 1)
     with np.errstate(all="ignore"):
         solver = DualDescent(data.X, data.codes, costs, intercept, settings.threads)
-        if isinstance(start, LinearModel):
-            solver.start_from(data.X, start.log_proba(data.X), start.intercept)
+        # Along a path the dual coefficients change little, so the last fit beats any forecast.
+        _, last = data.problems.get(_LAST_FIT, (None, start))
+        if isinstance(last, LinearModel):
+            solver.start_from(data.X, last.coef.T, last.intercept)
         for _ in range(_ATTEMPTS):
             arrived = solver.descend(SolverOptions(aim, settings.max_iter, settings.progress))
             model, gap = LinearModel(*solver.coefficients()), solver.gap
@@ -34,6 +37,7 @@ def fit_by_dual_descent(data: TrainingSet, settings: Settings, start: Model | No
             if settings.needs_proof:
                 gap = _proved_gap(data, settings, model)
             if gap <= settings.tol:
+                data.problems[_LAST_FIT] = settings.C, model
                 steps = max(solver.rounds, 1)
                 return Fit(model, Convergence("converged", gap, steps, settings.needs_proof))
             aim = solver.gap * _MARGIN * settings.tol / gap

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.arrays import Features, Floats, Ints, is_sparse
+from polytomy.arrays import Features, Floats, Ints, is_sparse, softmax
 from polytomy.kernels import dual_descent as kernels
 from polytomy.kernels import sparse
 from polytomy.kernels.layout import aligned, read_only, whole_vectors, zeros
@@ -19,6 +19,7 @@ from polytomy.threads import spans, thread_map
 _STIFFNESS = 0.1  # of the intercepts' constraint, as a share of the rows' mean squared norm
 _VISIT = 0.03  # times the mean of the rows' parts in the gap
 _LOOKS = 12  # for each row, at which a round is cut short
+_ALIKE = 0.8  # the least cosine between a start's weights and those that its residuals give
 # Rounds that are cut short show classes that overlap widely, where Newton's method is quicker.
 _MOST_ROUNDS, _MOST_CUT_SHORT = 50, 3
 
@@ -54,17 +55,35 @@ class DualDescent:
         self._state = kernels.State(logs, weights, priors, np.zeros(K), np.zeros(K))
         self.gap, self.rounds, self._cut_short = np.inf, 0, 0
 
-    def start_from(self, X: Features, log_proba: Floats, intercepts: Floats) -> None:
-        """Take an earlier model's probabilities, and the weights that they give."""
-        state, (n, K) = self._state, log_proba.shape
-        state.logs[:, :K] = log_proba.clip(kernels.NEVER)
-        coef = -np.exp(log_proba)
-        coef[np.arange(n), self._rows.codes] += 1
-        coef *= self._rows.costs[:, None]
-        state.imbalance[:], state.intercepts[:] = coef.sum(axis=0), intercepts * self._intercept
-        rows = X if is_sparse(X) else self._X[:, : X.shape[1]]
-        self._weights[:] = rows.T @ coef.astype(rows.dtype)
-        state.intercepts[:] += self._centre @ self._weights
+    def start_from(self, X: Features, weights: Floats, intercepts: Floats) -> None:
+        """Take a model's residuals, at the scale that gives back its ``weights``, of shape (p, K).
+
+        The scale undoes a change of C. A model of other rows has far too large residuals on those
+        that it has not seen. They give other weights altogether, and it is passed over.
+        """
+        state, (codes, costs, _), K = self._state, self._rows, len(intercepts)
+        rows = X.astype(np.float32) if is_sparse(X) else self._X[:, : X.shape[1]]
+        intercepts, own = intercepts + self._centre @ weights, (np.arange(len(codes)), codes)
+        weights = np.ascontiguousarray(weights, np.float32)
+        proba = softmax(rows @ weights + intercepts.astype(np.float32))
+        proba[own] = 0
+        wrong = proba.sum(axis=1, dtype=np.float64)
+        coef = proba * -costs.astype(np.float32)[:, None]
+        coef[own] = costs * wrong
+        given = rows.T @ coef
+        overlap, size = np.vdot(given, weights), np.vdot(given, given)
+        if not _ALIKE * np.sqrt(size) * np.linalg.norm(weights) < overlap < np.inf:
+            return
+        scales = np.minimum(scale := overlap / size, 1 / wrong)
+        capped = np.flatnonzero(scales < scale)  # no probability may exceed 1
+        self._weights[:] = scale * given
+        if len(capped):
+            self._weights += rows[capped].T @ (coef[capped] * (scales[capped, None] - scale))
+        state.imbalance[:], state.intercepts[:] = scales @ coef, intercepts * self._intercept
+        proba *= scales[:, None]
+        state.logs[:, :K] = np.log(proba)
+        state.logs[own] = np.log1p(-scales * wrong)
+        np.fmax(state.logs, kernels.NEVER, out=state.logs)
 
     def descend(self, options: SolverOptions) -> bool:
         """Whether ``gap``, an estimate of the relative duality gap, has come within ``tol``."""

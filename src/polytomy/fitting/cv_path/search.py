@@ -19,7 +19,7 @@ from polytomy.fitting.memory import require_memory
 from polytomy.models import metrics
 from polytomy.models.base import CPath, Model
 from polytomy.models.linear import Link
-from polytomy.progress import no_progress
+from polytomy.progress import no_progress, part_of
 from polytomy.threads import single_threaded_blas, thread_map
 
 if TYPE_CHECKING:
@@ -34,6 +34,9 @@ _HOPELESS = 1.5
 # A score worse than the best by this share of it has clearly passed the optimum.
 _CLEARLY_WORSE = 0.01
 _MOST_VALUES = 60
+# From this many test rows, one fold's scores place the optimum well; and from this many
+# coefficients, the fits that it saves matter.
+_PILOT_ROWS, _PILOT_COEFFICIENTS = 1000, 5000
 _RANGE_ARRAYS = 3  # of the size of the coefficients
 # A fold's fit only has to give a score, so it stops at this many times the final fit's tol.
 _FOLD_SLACK = 100
@@ -58,6 +61,7 @@ def choose_C(
     """Find the C with the best mean score on ``folds``, and fit all rows with it.
 
     All folds climb the values of ``c_range`` together, each fit starting from those before it.
+    On a large problem the first fold climbs alone, and the path starts around its best value.
     The path widens at either end for as long as the value to be chosen lies there and the score
     still moves. Scores are weighted as the rows are.
 
@@ -78,12 +82,23 @@ def choose_C(
     needed = _RANGE_ARRAYS * 8 * data.X.shape[1] * (data.n_classes + 2)
     require_memory(needed, f"Choosing C for {data.X.shape[1]:,} features", "Use fewer features.")
     with single_threaded_blas():
-        grid = c_range(data, settings)
-        path = _Path(settings, usable_folds(strategy, data, folds), grid, scoring, one_se, link)
-        path.climb()
-        path.descend()
+        grid, usable = c_range(data, settings), usable_folds(strategy, data, folds)
+        searching = replace(
+            settings,
+            tol=fold_tol(settings.tol),
+            progress=lambda share: settings.progress(_SEARCH_SHARE * share),
+            n_fits=len(usable) * len(grid.indices),
+            effort=_WARM_SHARE,
+            needs_proof=False,
+        )
+        path = _Path(searching, usable, grid, scoring, one_se, link)
+        if _pilot_goes_ahead(usable, scoring):
+            path.follow_pilot()
+        else:
+            path.climb()
+        path.refine()
     C, record, start = grid.value(path.indices[path.chosen()]), path.record(), path.final_start()
-    del path  # the folds' copies of the rows
+    del path, usable  # the folds' copies of the rows
 
     def progress(share: float) -> None:
         settings.progress(_SEARCH_SHARE + share * (1 - _SEARCH_SHARE))
@@ -105,6 +120,7 @@ class _Path:
     trials: dict[int, list[Trial]] = field(default_factory=dict)
     _models: dict[int, list[Model]] = field(default_factory=dict)
     _stack: "Stack | None" = None
+    _piloted: dict[int, _Outcome] = field(default_factory=dict)
 
     @property
     def indices(self) -> list[int]:
@@ -120,10 +136,31 @@ class _Path:
             if covered and _has_passed(log_loss) and _has_passed(self._costs().mean(axis=0)):
                 break
             index += 1 if covered else self.grid.indices.step
-        self._fill_gaps()
 
-    def descend(self) -> None:
-        """Go down while the lowest value would be chosen, until the model is as good as empty."""
+    def follow_pilot(self) -> None:
+        """Let the first fold search alone, and try its best value and the two beside it."""
+        first, rest = (
+            replace(self.settings, progress=part_of(self.settings.progress, part, 2))
+            for part in range(2)
+        )
+        pilot = _Path(first, self.folds[:1], self.grid, self.scoring, one_se=False, link=None)
+        pilot._stride()
+        pilot.refine()
+        self.settings, best = rest, pilot.indices[pilot._best()]
+        self._piloted = {at: (own[0], pilot.trials[at][0]) for at, own in pilot._models.items()}
+        for index in (best - 1, best, best + 1):
+            self._try(index, self.indices[-2:])
+
+    def refine(self) -> None:
+        """Try what lies beside the best value, and beyond an end where it would be chosen."""
+        while len(self.trials) < _MOST_VALUES:
+            best, costs = self.indices[self._best()], self._costs().mean(axis=0)
+            improving = bool(costs[-1] < costs[:-1].min() - _NEGLIGIBLE)
+            inside = range(self.indices[0], self.indices[-1] + 1 + improving)
+            gaps = [r for r in (best - 1, best + 1) if r in inside and r not in self.trials]
+            if not gaps:
+                break
+            self._try(gaps[0], [best])
         while self.chosen() == 0 and len(self.trials) < _MOST_VALUES:
             self._try(self.indices[0] - 1, self.indices[:1])
             lowest, above = self._table("log_loss").mean(axis=0)[:2]
@@ -157,15 +194,20 @@ class _Path:
         models = [self._models[index][i] for index in known for i in whole]
         return portable(blend(models, np.repeat(shares, len(whole)) / len(whole)))
 
-    def _fill_gaps(self) -> None:
-        """A wide range is crossed in long strides, so the best value may lack its neighbours."""
+    def _stride(self) -> None:
+        """Cross the range in long strides, until a parabola through the last three turns up."""
+        stride = max(self.grid.indices.step, 2)
+        index = self.grid.indices.start
         while len(self.trials) < _MOST_VALUES:
-            best = self.indices[self._best()]
-            inside = range(self.indices[0], self.indices[-1])
-            gaps = [r for r in (best - 1, best + 1) if r in inside and r not in self.trials]
-            if not gaps:
+            index += stride  # with many rows, the strongest penalty is seldom the best
+            self._try(index, self.indices[-1:])
+            log_loss = self._table("log_loss").mean(axis=0)
+            gains = -np.diff(log_loss)
+            turned = len(gains) > 1 and gains[-1] < max(gains[-2] / 3, _NEGLIGIBLE)
+            if log_loss[-1] > _HOPELESS * log_loss.min():
                 return
-            self._try(gaps[0], [best])
+            if turned and index >= self.grid.indices[-1]:
+                return
 
     def _best(self) -> int:
         # Rounding keeps the order of a sum from breaking a tie.
@@ -182,14 +224,11 @@ class _Path:
     def _try(self, index: int, after: list[int]) -> None:
         """Fit every fold at ``index``, starting from its models at the indices in ``after``."""
         known = [earlier for earlier in after if earlier in self._models]
-        tol = fold_tol(self.settings.tol)
-        settings = replace(self.settings, C=self.grid.value(index), tol=tol, progress=no_progress)
-        n_fits = len(self.folds) * len(self.grid.indices)
-        settings = replace(settings, n_fits=n_fits, effort=_WARM_SHARE, needs_proof=False)
+        settings = replace(self.settings, C=self.grid.value(index), progress=no_progress)
         outcomes = self._fit_stacked(settings, index, known)
         self._keep(index, outcomes or self._fit_folds(settings, index, known))
         expected = max(len(self.grid.indices), 8)
-        self.settings.progress(_SEARCH_SHARE * float(np.tanh(len(self.trials) / expected)))
+        self.settings.progress(float(np.tanh(len(self.trials) / expected)))
 
     def _fit_stacked(self, settings: Settings, index: int, known: list[int]) -> list[_Outcome]:
         """Nothing if the folds cannot be stacked. After one failure that is not tried again."""
@@ -213,7 +252,9 @@ class _Path:
         in_threads = self.folds[0].is_small and not is_tensor(self.folds[0].data.X)
         side_by_side = min(settings.threads, max(len(self.folds) - 1, 1)) if in_threads else 1
         own = replace(settings, threads=settings.threads // side_by_side)
-        pilot = self.folds[0].trial(settings, self._start(0, index, known, None), self.scoring)
+        pilot = self._piloted.pop(index, None) or self.folds[0].trial(
+            settings, self._start(0, index, known, None), self.scoring
+        )
 
         def follow(fold: int) -> _Outcome:
             start = self._start(fold, index, known, pilot[0])
@@ -241,7 +282,21 @@ class _Path:
         self.trials[index] = [trial for _, trial in outcomes]
         best = self.indices[self._best()]
         needed = {self.indices[0], best, best + 1, *self.indices[-2:]}
+        if len(self.folds) == 1:  # the other folds will start from a pilot's
+            needed.add(best - 1)
         self._models = {known: models for known, models in self._models.items() if known in needed}
+
+
+def _pilot_goes_ahead(folds: list[Fold], scoring: str) -> bool:
+    """A share of right answers is too rough a curve to be searched from one fold's best."""
+    data = folds[0].data
+    weights = data.weights[folds[0].test] / data.weights.max()
+    return bool(
+        len(folds) > 1
+        and scoring not in metrics.HIGHER_IS_BETTER
+        and weights.sum() ** 2 >= _PILOT_ROWS * (weights @ weights)
+        and data.X.shape[1] * data.n_classes >= _PILOT_COEFFICIENTS
+    )
 
 
 def fold_tol(tol: float) -> float:
