@@ -10,21 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
+from polytomy.kernels import simd
 from polytomy.kernels.elementary import exp
 from polytomy.kernels.jit import kernel
 from polytomy.kernels.pairs.routine import by_layout, routine
+from polytomy.kernels.pairs.vectors import lanes, load, padded, splat
 from polytomy.kernels.shuffling import shuffle
-from polytomy.kernels.simd import (
-    element,
-    fma,
-    lanes,
-    load,
-    maximum,
-    splat,
-    store,
-    total,
-    where_positive,
-)
+from polytomy.kernels.simd import element, fma, maximum, prefetch, store, total, where_positive
 from polytomy.kernels.sparse import Csr, row_times
 
 NEVER = -1e3
@@ -63,7 +55,7 @@ def compare(span: tuple[int, int], rows: Rows, state: State, Z: Floats, sums: Fl
             top = primal[k] if primal[k] > top else top
         own, odds = primal[rows.codes[i]], splat(dual, 0.0)
         primal[K:] = -np.inf
-        for k in range(0, width, 4):
+        for k in range(0, width, lanes(dual)):
             store(primal, k, exp(load(primal, k) - top))
             store(dual, k, exp(load(state.logs, i * width + k)))
             odds += load(primal, k)
@@ -93,7 +85,11 @@ def descend(
         active[alive], alive = i, alive + (counts[i] > 1)
     while alive and looks < most:
         seed, looks, kept = shuffle(active[:alive], seed), looks + alive, 0
-        for i in active[:alive]:
+        for place in range(alive):
+            i, following = active[place], active[min(place + 1, alive - 1)]
+            _prefetch(state.logs, following)
+            _prefetch(parts, following)
+            _prefetch(X, following)
             classes = lists[i, : counts[i]]
             _scores(X, i, state.weights, classes, spare, work[_SCORE])
             if _gather(rows, state, i, classes, work) < least:
@@ -154,15 +150,15 @@ def _gather(rows: Rows, state: State, i: int, classes: Ints, work: Floats) -> fl
             cost * (rows.norms[i] + state.stiffness[k]),
         )
         top = max(top, work[_SCORE, t])
-    for t in range(count, (count + 3) // 4 * 4):
+    for t in range(count, padded(count)):
         work[_SCORE, t], work[_LOG, t], work[_REACH, t] = top + 1e3 * NEVER, NEVER, 0.0
     odds = mass = part = splat(work, 0.0)
-    for t in range(0, count, 4):
+    for t in range(0, count, lanes(work)):
         store(work, _MOVE * width + t, exp(load(work, _SCORE * width + t) - top))
         store(work, _BEFORE * width + t, exp(load(work, _LOG * width + t)))
         odds, mass = odds + load(work, _MOVE * width + t), mass + load(work, _BEFORE * width + t)
     share = total(mass) / total(odds)
-    for t in range(0, count, 4):
+    for t in range(0, count, lanes(work)):
         primal, dual = share * load(work, _MOVE * width + t), load(work, _BEFORE * width + t)
         store(work, _AFTER * width + t, dual)
         part += (primal - dual) * (primal - dual) / (primal + dual + 1e-300)
@@ -173,12 +169,12 @@ def _gather(rows: Rows, state: State, i: int, classes: Ints, work: Floats) -> fl
 def _solve(work: Floats, count: int) -> None:
     """Newton's method for ``log(p) + reach * (p - before) - score = level``, at a fixed sum."""
     width, masses = work.shape[1], splat(work, 0.0)
-    for t in range(0, count, 4):
+    for t in range(0, count, lanes(work)):
         masses += load(work, _BEFORE * width + t)
     mass, after, logs = total(masses), work[_AFTER], work[_LOG]
     for _ in range(60):
         levels = spread = errors = splat(work, 0.0)
-        for t in range(0, count, 4):
+        for t in range(0, count, lanes(work)):
             p, reach = load(work, _AFTER * width + t), load(work, _REACH * width + t)
             excess = load(work, _LOG * width + t) - load(work, _SCORE * width + t)
             excess += reach * (p - load(work, _BEFORE * width + t))
@@ -186,7 +182,7 @@ def _solve(work: Floats, count: int) -> None:
             levels, spread = levels + give * excess - p, spread + give
             store(work, _MOVE * width + t, excess)
         level = (mass + total(levels)) / total(spread)
-        for t in range(0, count, 4):
+        for t in range(0, count, lanes(work)):
             p, reach = load(work, _AFTER * width + t), load(work, _REACH * width + t)
             step = (level - load(work, _MOVE * width + t)) / (1.0 + reach * p)
             log = 0.0 - maximum(0.0 - step - load(work, _LOG * width + t), 0.0)
@@ -253,9 +249,20 @@ def _add_sparse(X: Csr, i: int, W: Floats, classes: Ints, spare: Floats, moves: 
     for t in range(len(classes)):
         spare[np.uintp(classes[t])] = _felt(moves[t])
     for entry in range(starts[i], starts[i + 1]):
-        x, home = splat(W, element(values, entry)), element(columns, entry) * width
-        for k in range(0, width, lanes(W)):
-            store(W, home + k, fma(x, load(spare, k), load(W, home + k)))
+        x, home = element(values, entry), element(columns, entry) * width
+        for k in range(0, width, simd.lanes(W)):
+            store(W, home + k, fma(x, simd.load(spare, k), simd.load(W, home + k)))
+
+
+def _prefetch_dense(X: Floats, i: int) -> None:
+    for at in range(i * X.shape[1], (i + 1) * X.shape[1], 64 // X.itemsize):
+        prefetch(X, at)
+
+
+def _prefetch_sparse(X: Csr, i: int) -> None:
+    for entry in range(X[0][i], X[0][i + 1], 8):
+        prefetch(X[1], entry)
+        prefetch(X[2], entry)
 
 
 @routine
@@ -265,3 +272,5 @@ def _felt(move: float) -> Any:
 
 
 _scores, _add = by_layout(_dense_scores, _sparse_scores), by_layout(_add_dense, _add_sparse)
+_prefetch = by_layout(_prefetch_dense, _prefetch_sparse)
+"""Rows come in a random order, which the processor cannot foresee."""

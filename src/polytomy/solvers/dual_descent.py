@@ -13,6 +13,7 @@ from polytomy.arrays import Features, Floats, Ints, is_sparse, softmax
 from polytomy.kernels import dual_descent as kernels
 from polytomy.kernels import sparse
 from polytomy.kernels.layout import aligned, read_only, whole_vectors, zeros
+from polytomy.kernels.simd import WIDEST_BITS
 from polytomy.solvers.base import SolverOptions
 from polytomy.threads import spans, thread_map
 
@@ -43,13 +44,13 @@ class DualDescent:
             self._weights = weights[:, :K]
         else:
             self._centre += X[:: n // 1000 + 1].mean(axis=0) * intercept
-            self._X = zeros((n, whole_vectors(p, np.float32)), np.float32)
+            self._X = zeros((n, whole_vectors(p, np.float32, WIDEST_BITS)), np.float32)
             np.subtract(X, self._centre, out=self._X[:, :p], casting="same_kind")
             norms = np.einsum("ij,ij->i", self._X, self._X).astype(np.float64)
             weights = zeros((K, self._X.shape[1]), np.float32)
             self._weights = weights[:, :p].T
         self._rows = kernels.Rows(np.array(codes, np.intp), costs, norms)
-        (logs := aligned((n, whole_vectors(K)))).fill(kernels.NEVER)
+        (logs := aligned((n, whole_vectors(K, np.float32)))).fill(kernels.NEVER)
         logs[np.arange(n), codes] = 0.0
         priors = np.log(totals) * intercept
         self._state = kernels.State(logs, weights, priors, np.zeros(K), np.zeros(K))
