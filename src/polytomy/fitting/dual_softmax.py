@@ -14,7 +14,7 @@ from polytomy.solvers.base import SolverOptions
 from polytomy.solvers.dual_descent import DualDescent
 
 # The gap at the model's own residuals is up to twice the one that the solver sees.
-_FIRST_AIM, _MARGIN, _ATTEMPTS = 0.4, 0.3, 3
+_FIRST_AIM, _MARGIN, _ATTEMPTS = 0.3, 0.3, 3
 _USEFUL_GAP = 0.02  # below which an unfinished descent is a better start than any other
 _LAST_FIT = "dual-descent"
 

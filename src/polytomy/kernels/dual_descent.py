@@ -23,6 +23,7 @@ NEVER = -1e3
 """The logarithm of a probability of 0."""
 _SCORE, _LOG, _BEFORE, _AFTER, _REACH, _MOVE = range(6)
 _FELT = 0.05  # a probability matters to other rows once it times its reach is this
+_FEW = 8  # times fewer classes than there are: these are scored alone, to spare the cache
 _PATIENCE = 3  # looks in a row without a visit, after which such a row is let go
 
 
@@ -237,10 +238,19 @@ def _add_dense(X: Floats, i: int, W: Floats, classes: Ints, spare: Floats, moves
 
 
 def _sparse_scores(X: Csr, i: int, W: Floats, classes: Ints, spare: Floats, out: Floats) -> None:
-    spare.fill(0)
-    row_times(X, i, W, spare, spare, 0, 1)
-    for t in range(len(classes)):
-        out[t] = spare[np.uintp(classes[t])]
+    (starts, columns, values), width = X, W.shape[1]
+    if _FEW * len(classes) > width:
+        spare.fill(0)
+        row_times(X, i, W, spare, spare, 0, 1)
+        for t in range(len(classes)):
+            out[t] = spare[np.uintp(classes[t])]
+        return
+    for t in range(0, len(classes), 2):
+        a, b, A, B = classes[t], classes[min(t + 1, len(classes) - 1)], 0.0, 0.0
+        for entry in range(starts[i], starts[i + 1]):
+            x, home = element(values, entry), element(columns, entry) * width
+            A, B = A + x * element(W, home + a), B + x * element(W, home + b)
+        out[t], out[t + 1] = A, B
 
 
 def _add_sparse(X: Csr, i: int, W: Floats, classes: Ints, spare: Floats, moves: Floats) -> None:
