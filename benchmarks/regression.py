@@ -9,8 +9,10 @@ import subprocess
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
+from tempfile import TemporaryDirectory
 
 from benchmarks import data
 from benchmarks.results import Table
@@ -27,15 +29,18 @@ GROUPS = {
     "cv": ("SoftmaxClassifier", {"C": "cv"}, FEW),
     "lasso": ("SoftmaxClassifier", {"l1_ratio": 1.0, "C": 0.1}, FEW),
 }
+CHOICES = [*GROUPS, "command"]
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--against", type=Path, required=True, help="the other checkout")
-    parser.add_argument("--groups", nargs="+", choices=GROUPS, default=list(GROUPS))
+    parser.add_argument("--groups", nargs="+", choices=CHOICES, default=CHOICES)
 
 
 def run(options: Namespace) -> Iterator[Table]:
-    for group in options.groups:
+    if "command" in options.groups:
+        yield _default_fit_of_text(options)
+    for group in filter(GROUPS.get, options.groups):
         table = Table(f"{group}: this checkout over the other")
         for case in options.cases or GROUPS[group][2]:
             ours, theirs = (
@@ -66,10 +71,30 @@ def measure(group: str, name: str, folder: Path) -> dict[str, float]:
     }
 
 
+def _default_fit_of_text(options: Namespace) -> Table:
+    """The whole process. Its first run is not timed, as it may compile."""
+    table = Table("polytomy fit on banking77: this checkout over the other")
+    with TemporaryDirectory() as folder:
+        source, model = options.data.resolve() / "tables" / "banking77.csv.gz", Path(folder, "m")
+        fit = ["polytomy", "fit", source, "--target", "label", "--drop", "split", "-o", model]
+        tasks = {
+            "s": partial(_module, HERE, *fit),
+            "other s": partial(_module, options.against, *fit),
+        }
+        in_turn(tasks, repeats=1)
+        row = {name: timing.seconds for name, timing in in_turn(tasks, budget=100).items()}
+    table.add(row | {"time ratio": row["s"] / row["other s"]})
+    return table
+
+
 def _in_process(checkout: Path, group: str, case: str, folder: Path) -> dict[str, float]:
-    command = [sys.executable, "-m", __name__, group, case, str(folder)]
+    return json.loads(_module(checkout, __name__, group, case, folder))
+
+
+def _module(checkout: Path, *command: str | Path) -> bytes:
     environment = {**os.environ, "PYTHONPATH": str(checkout.resolve() / "src")}
-    return json.loads(subprocess.check_output(command, cwd=HERE, env=environment))
+    environment.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
+    return subprocess.check_output([sys.executable, "-m", *command], cwd=HERE, env=environment)
 
 
 if __name__ == "__main__":
