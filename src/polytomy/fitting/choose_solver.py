@@ -153,7 +153,8 @@ def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> M
     (n, p), K, sparse = data.X.shape, data.n_classes, is_sparse(data.X)
     problems, visits = weight_vectors(strategy, K), K - (strategy == "ovo")
     small = visits * stored_values(data.X) + problems * _WORK_OF_A_PAIR < SMALL_BATCH
-    if small or K == 2 or settings.lasso or is_tensor(data.X):
+    toy = small and stored_values(data.X) * K <= TOY
+    if toy or K == 2 or settings.lasso or is_tensor(data.X):
         return None
     if strategy == "ovr":
         cached = p <= _WIDEST_BATCHED_REST and n * p <= _CACHED_VALUES
@@ -167,7 +168,7 @@ def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> M
         dual = quicker and np.sort(data.class_sizes)[-2:].sum() <= _MOST_IN_DUAL
     dual = dual and settings.penalised
     family: Family = "dual" if dual else "primal-sparse" if sparse else "primal-dense"
-    seconds = _reference_seconds(data, visits)
+    seconds = _LEAST_SECONDS + _reference_seconds(data, visits)
     if strategy == "ovo":
         seconds += problems * (0.02 if dual or sparse else 2e-9 * p**3)
     if not use_kernels(family, seconds * settings.effort, settings.n_fits):

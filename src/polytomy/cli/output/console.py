@@ -1,7 +1,6 @@
 """What commands print: results on standard output, everything else on standard error."""
 
 import json
-import math
 import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -10,7 +9,7 @@ from typing import Any
 
 from polytomy.errors import PolytomyWarning
 from polytomy.progress import Progress, progress_bar
-from polytomy.report.text import printable
+from polytomy.report.text import json_ready, printable
 
 
 def notice(message: object, kind: str = "note") -> None:
@@ -30,7 +29,7 @@ def print_notices(notices: Iterable[str], kind: str = "note") -> None:
 
 def print_json(figures: Mapping[str, Any]) -> None:
     """Print strict JSON. NumPy values become plain ones, and NaN and infinities become null."""
-    text = json.dumps(_plain(figures), indent=2, ensure_ascii=False)
+    text = json.dumps(json_ready(figures), indent=2, ensure_ascii=False)
     # JSON escapes only the C0 controls by itself.
     print("".join(c if c.isprintable() or c == "\n" else json.dumps(c)[1:-1] for c in text))
 
@@ -75,15 +74,3 @@ def warnings_as_notices() -> Iterator[None]:
         warnings.simplefilter("always", PolytomyWarning)
         warnings.showwarning = show
         yield
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    return value if value is None or isinstance(value, str | int) else str(value)
