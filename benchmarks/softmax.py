@@ -56,6 +56,9 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--alone", action="store_true", help="time polytomy only, for tuning; gives no ratios"
     )
+    parser.add_argument(
+        "--fits", type=int, default=1, help="time so many fits in a row, as a bootstrap runs them"
+    )
 
 
 def run(options: Namespace) -> Iterator[Table]:
@@ -64,7 +67,9 @@ def run(options: Namespace) -> Iterator[Table]:
     for name in options.cases or data.SUITE:
         if name not in searched:
             raise SystemExit(f"First run: python -m benchmarks softmax-search --cases {name}")
-        measure = measure_alone if options.alone else measure_against_peers
+        measure = (
+            measure_alone if options.alone else partial(measure_against_peers, fits=options.fits)
+        )
         table.add(measure(data.load(name, options.data), searched[name]))
     if not options.alone:
         table.notes = summary(table.rows)
@@ -79,12 +84,12 @@ def measure_alone(case: data.Case, searched: dict[str, Any]) -> dict[str, Any]:
     return {"case": case.name, "polytomy s": timing.seconds, "excess": above, "steps": steps}
 
 
-def measure_against_peers(case: data.Case, searched: dict[str, Any]) -> dict[str, Any]:
+def measure_against_peers(case: data.Case, searched: dict[str, Any], fits: int) -> dict[str, Any]:
     candidates = [Rival(**candidate) for candidate in searched["candidates"]]
     rivals = {str(rival): rival for each in candidates for rival in each.variants(case)}
     tasks = {OURS: warmed_fit(case), DEFAULT: partial(scikit_learn.fit_default, case)}
     tasks |= {name: partial(rival.fit, case) for name, rival in rivals.items()}
-    timings = in_turn(tasks, repeats=5, budget=2.0, memory=True)
+    timings = in_turn(tasks, repeats=5, budget=2.0, memory=True, calls=fits)
     values = {name: _value(case, timing.result) for name, timing in timings.items()}
     optimum = min(searched["lowest_objective"], *values.values())
     ours = timings[OURS].seconds

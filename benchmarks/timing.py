@@ -27,11 +27,12 @@ class Timing:
         return median(self.runs)
 
 
-def timed(task: Callable[[], Any]) -> tuple[float, Any]:
-    """The wall-clock seconds of one call, and its result."""
+def timed(task: Callable[[], Any], calls: int = 1) -> tuple[float, Any]:
+    """The wall-clock seconds of one of so many ``calls`` in a row, and the last result."""
     start = time.perf_counter()
-    result = task()
-    return time.perf_counter() - start, result
+    for _ in range(calls):
+        result = task()
+    return (time.perf_counter() - start) / calls, result
 
 
 def in_turn(
@@ -40,6 +41,7 @@ def in_turn(
     repeats: int = 5,
     budget: float = 3.0,
     memory: bool = False,
+    calls: int = 1,
 ) -> dict[str, Timing]:
     """Run each task ``repeats`` times in rotation; one that has used ``budget`` seconds drops out.
 
@@ -49,9 +51,9 @@ def in_turn(
     for _ in range(repeats):
         gc.collect()
         for name, timing in timings.items():
-            if sum(timing.runs) < budget:
+            if calls * sum(timing.runs) < budget:
                 time.sleep(_SETTLE_SECONDS)
-                run = partial(timed, tasks[name])
+                run = partial(timed, tasks[name], calls)
                 if memory and not timing.runs:
                     timing.peak_bytes, (seconds, timing.result) = with_peak_memory(run)
                 else:
