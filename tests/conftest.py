@@ -170,7 +170,7 @@ def plain():
 def kernels(monkeypatch):
     """Sends problems of any size to the kernels that larger ones would get."""
     monkeypatch.setattr(choose_solver, "SMALL_NEWTON", 0)
-    monkeypatch.setattr(choose_solver, "SMALL_BATCH", 0)
+    monkeypatch.setattr(choose_solver, "TOY_PAIRS", 0)
 
 
 @pytest.fixture(params=["arrays", "kernels"])

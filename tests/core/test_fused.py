@@ -5,8 +5,9 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 
 from polytomy.cholesky import Cholesky
-from polytomy.fitting.base import Settings, TrainingSet
+from polytomy.fitting.base import Settings, Solver, TrainingSet
 from polytomy.fitting.linear import build_problem
+from polytomy.fitting.softmax import fit_softmax
 from polytomy.kernels.elementary import exp, log1p
 from polytomy.kernels.jit import subroutine
 from polytomy.kernels.simd import lanes, load, store
@@ -79,3 +80,9 @@ def test_a_preconditioner_that_hides_a_direction_proves_nothing(stiffness, arriv
         if not search.is_within(1e-4):
             search.tell(1 + (search.trial**2).sum() / 2, search.trial.copy())
     assert search.is_within(1e-4) == (np.abs(search.coef).max() < 0.01) == arrives
+
+
+def test_coefficients_sum_to_zero_although_the_steps_are_rounded(plain):
+    settings = Settings(solver=Solver("fused-lbfgs", compiled=True))
+    model = fit_softmax(TrainingSet(*plain, np.ones(300), 3), settings).model
+    np.testing.assert_allclose([*model.coef.sum(axis=0), model.intercept.sum()], 0, atol=1e-14)

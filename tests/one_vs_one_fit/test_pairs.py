@@ -32,7 +32,7 @@ def given_up(monkeypatch):
 @pytest.fixture
 def compiled(monkeypatch, given_up):
     """Send problems of any size to the kernels, and list the pairs that they give up."""
-    monkeypatch.setattr(choose_solver, "SMALL_BATCH", 0)
+    monkeypatch.setattr(choose_solver, "TOY_PAIRS", 0)
     return given_up
 
 
@@ -123,7 +123,7 @@ def test_small_pairs_reach_the_optimum_in_array_code(given_up, options):
 def test_the_kernels_agree_with_the_general_solver(monkeypatch, shape):
     data, settings = blobs(*shape), Settings(tol=1e-8)
     general = check(data, replace(settings, solver=Solver("pair-by-pair", False)))[0]
-    monkeypatch.setattr(choose_solver, "SMALL_BATCH", 0)
+    monkeypatch.setattr(choose_solver, "TOY_PAIRS", 0)
     found = check(data, settings)[0].margins(data.X)
     np.testing.assert_allclose(found, general.margins(data.X), atol=1e-2)
 

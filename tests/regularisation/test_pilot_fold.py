@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.model_selection import KFold, cross_val_score
+from sklearn.model_selection import KFold
 
 import polytomy as pt
 from polytomy.fitting.base import Settings, Solver, TrainingSet
@@ -28,22 +28,21 @@ def test_it_chooses_as_the_whole_path_does(monkeypatch, plain, classifier, optio
     whole = classifier(C="cv", cv=THREE, **options).fit(X, plain[1])
     piloted = with_pilot(monkeypatch, whole, X, plain[1])
     assert piloted.C_ == whole.C_
+    ours, theirs = (m.path_.scores[:, m.path_.Cs == m.C_] for m in (piloted, whole))
+    np.testing.assert_allclose(ours, theirs, rtol=2e-3)
     if scales != 1:  # the range is then long
         assert len(piloted.path_.Cs) < len(whole.path_.Cs) / 2
 
 
-def test_other_folds_overrule_a_pilot_that_is_unlike_them(monkeypatch, plain):
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_other_folds_overrule_a_pilot_that_is_unlike_them(monkeypatch, plain, l1_ratio):
     X, y = plain[0], plain[1].copy()
     folds = list(KFold(10).split(X))
-    y[folds[0][1]] = np.arange(30) % 3  # the pilot's test rows favour the empty model
-    model = with_pilot(monkeypatch, pt.SoftmaxClassifier("cv", cv=folds), X, y)
-    losses = [
-        -cross_val_score(pt.SoftmaxClassifier(C), X, y, cv=folds, scoring="neg_log_loss")
-        for C in model.path_.Cs
-    ]
-    np.testing.assert_allclose(model.path_.scores.T, losses, rtol=2e-3)
-    assert model.C_ == pt.SoftmaxClassifier("cv", cv=folds).fit(X, y).C_
-    assert model.path_.Cs[model.path_.scores[0].argmin()] < model.C_ / 10
+    y[folds[0][1]] = (y[folds[0][1]] + 1) % 3  # the pilot's test rows favour the empty model
+    whole = pt.SoftmaxClassifier("cv", cv=folds, l1_ratio=l1_ratio).fit(X, y)
+    model = with_pilot(monkeypatch, whole, X, y)
+    assert model.C_ == whole.C_
+    assert model.path_.scores[0].argmin() == 0 < model.path_.scores.mean(axis=0).argmin()
 
 
 @pytest.mark.parametrize("layout", [np.asarray, sparse.csr_array])

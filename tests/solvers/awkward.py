@@ -14,7 +14,7 @@ from tests.solvers.optimum import excess
 CLASSIFIERS = {"softmax": pt.SoftmaxClassifier, "ovr": pt.OvRClassifier, "ovo": pt.OvOClassifier}
 KINDS = ("heavy tails", "outliers", "scales", "wide", "weights", "rare classes")
 
-_KERNELS = {"SMALL_NEWTON": 0, "SMALL_BATCH": 0}
+_KERNELS = {"SMALL_NEWTON": 0, "TOY_PAIRS": 0}
 ROUTES = {
     "arrays": {"TOY": np.inf},
     "kernels": _KERNELS | {"TOY": np.inf},

@@ -62,7 +62,7 @@ def run_boosting(
         replace(part, X=to_numpy(dense(part.X)))
         for part in (replace(train, weights=weights / weights.mean()), test)
     )
-    # It early_stopping early on a stratified split, which cannot part a class of one row.
+    # It stops early on a stratified split, which cannot part a class of one row.
     early_stopping = False if (np.bincount(train.codes) == 1).any() else "auto"
     model = HistGradientBoostingClassifier(early_stopping=early_stopping, random_state=0)
     threads = thread_count(options["n_jobs"]) if train.X.size > _VALUES_FOR_THREADS else 1

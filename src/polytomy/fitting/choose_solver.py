@@ -22,15 +22,15 @@ from polytomy.models.linear import Link
 from polytomy.resources import memory_limit
 
 # Multiplications in a pass, up to which array code ends before kernels would even load.
-SMALL_NEWTON, SMALL_BATCH = 300_000, 500_000
+SMALL_NEWTON = 300_000
 TOY = 10_000  # and up to which that holds even for a few hundred fits
+TOY_PAIRS = 100  # binary problems, from which no fit is a toy
 _LARGEST_FUSED_HESSIAN, _MOST_FUSED_VALUES = 1000, 20_000_000  # it keeps a second copy of them
 FINEST_SINGLE_TOL = 1e-8  # a lower one asks for digits, so no solver is left to work in float32
 LEAST_DUAL_COEFFICIENTS = 20_000
 # C times the mean squared norm. Below the dense range most classes stay in play for every row.
 _SPARSE_REACH, _DENSE_REACH = (0, 30_000), (20, 300)
 _LEAST_SECONDS = 0.01  # of a fit in array code
-_WORK_OF_A_PAIR = 5_000  # what the interpreter adds
 _MOST_BASIS_ROWS = 8192
 # Dense one-vs-rest is batched if it is narrow, or wider but about fits in cache. Otherwise the
 # classes had better share each pass.
@@ -152,8 +152,7 @@ def _batched(strategy: StrategyName, data: TrainingSet, settings: Settings) -> M
     """The compiled solver for many binary problems, if it suits. One problem shares its threads."""
     (n, p), K, sparse = data.X.shape, data.n_classes, is_sparse(data.X)
     problems, visits = weight_vectors(strategy, K), K - (strategy == "ovo")
-    small = visits * stored_values(data.X) + problems * _WORK_OF_A_PAIR < SMALL_BATCH
-    toy = small and stored_values(data.X) * K <= TOY
+    toy = problems < TOY_PAIRS and stored_values(data.X) * K <= TOY
     if toy or K == 2 or settings.lasso or is_tensor(data.X):
         return None
     if strategy == "ovr":

@@ -25,7 +25,7 @@ def fit_by_dual_descent(data: TrainingSet, settings: Settings, start: Model | No
     aim = settings.tol * (_FIRST_AIM if settings.needs_proof else 1)
     with np.errstate(all="ignore"):
         solver = DualDescent(data.X, data.codes, costs, intercept, settings.threads)
-        # Along a path the dual coefficients change little, so the last fit beats any forecast.
+        # Along a path the dual coefficients change little, so a kept fit beats any forecast.
         _, last = data.problems.get(_LAST_FIT, (None, start))
         if isinstance(last, LinearModel):
             solver.start_from(data.X, last.coef.T, last.intercept)

@@ -55,6 +55,10 @@ def _problems(sparse: bool, n: int = 60, p: int = 4) -> Iterator[TrainingSet]:
         yield TrainingSet(csr_array(X) if sparse else X, np.arange(n) % 3, np.ones(n), 3)
 
 
+def _sliced() -> list[TrainingSet]:
+    return [replace(data, X=data.X[:, ::2]) for data in _problems(sparse=False)]
+
+
 def _newton(sparse: bool) -> None:
     for data, link in product(_problems(sparse), ("softmax", "ovr")):
         linear = build_problem(data, Settings(), link, compiled=True)  # type: ignore[arg-type]
@@ -126,7 +130,7 @@ def _prediction() -> None:
 _EXERCISES: dict[Family, Callable[[], None]] = {
     "newton-dense": _newton_dense,
     "newton-sparse": lambda: _newton(sparse=True),
-    "primal-dense": lambda: _pairs("batched-primal", *_problems(False)),
+    "primal-dense": lambda: _pairs("batched-primal", *_problems(False), *_sliced()),
     "primal-sparse": lambda: _pairs("batched-primal", *_problems(True)),
     "dual": lambda: _pairs("batched-dual", *_problems(False, 9, 20), *_problems(True, 9, 20)),
     "lasso": _lasso,

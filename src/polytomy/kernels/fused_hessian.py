@@ -7,7 +7,6 @@ which is quicker than listing each row's classes while the classes are few.
 import numpy as np
 
 from polytomy.arrays import Floats, Ints
-from polytomy.kernels.fused import TILE
 from polytomy.kernels.gram import TILE_ROWS, add_gram, mirror
 from polytomy.kernels.jit import kernel
 from polytomy.kernels.pairs.routine import routine
@@ -43,7 +42,7 @@ def fill_hessian(
     picks, weights = np.empty(length + 1, np.intp), np.empty(length + 1)
     tile = np.empty((TILE_ROWS, rows.shape[1]), np.float32)
     upper, gram = np.empty((q, rows.shape[1]), np.float32), np.empty((q, q), np.float32)
-    marks = MARKS[: TILE // 2].astype(np.float32)
+    marks = MARKS.astype(np.float32)  # two runs of them make a tile
     matrix.fill(0)
     for first in range(K):
         for second in range(first):

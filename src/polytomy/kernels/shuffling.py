@@ -6,8 +6,11 @@ from polytomy.arrays import Ints
 from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.simd import Vector, positive_bits, where_positive
 
-MARKS = np.arange(1, 65) * (5**0.5 - 1) / 2 % 1
-"""Multiples of the golden ratio, modulo 1. Adding the last of a run to it gives the next run."""
+MARKS = np.arange(1, 49) * (5**0.5 - 1) / 2 % 1
+"""Multiples of the golden ratio, modulo 1. Adding the last of a run to it gives the next run.
+
+A run fills whole vectors, and its bits fit in a positive integer.
+"""
 
 
 @routine

@@ -19,8 +19,8 @@ class Precision(NamedTuple):
     """The tolerances that suit one floating-point type."""
 
     epsilon: float
-    relative: float  # a change this precision, beside its value, is none
-    absolute: float  # a gradient this precision, beside the pairs' weight, is none
+    relative: float  # a change this small, beside its value, is none
+    absolute: float  # a gradient this small, beside the pairs' weight, is none
     ridge: float  # keeps the Hessian invertible
     floor: float  # stands in for 0 under a logarithm or a division
 

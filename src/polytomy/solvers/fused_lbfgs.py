@@ -104,4 +104,4 @@ class _Hessians:
 
 
 def _at(problem: Problem[Ridge], coef: Floats) -> Point:
-    return problem.at(coef.T.copy())
+    return problem.at(problem.loss.project(coef.T.copy()))

@@ -92,11 +92,11 @@ def choose_C(
             needs_proof=False,
         )
         path = _Path(searching, usable, grid, scoring, one_se, link)
-        if _pilot_goes_ahead(usable, scoring):
-            path.follow_pilot()
-        else:
+        if not (_pilot_goes_ahead(usable, scoring) and path.follow_pilot()):
+            path = _Path(path.settings, usable, grid, scoring, one_se, link)
             path.climb()
         path.refine()
+        path.descend()
     C, record, start = grid.value(path.indices[path.chosen()]), path.record(), path.final_start()
     del path, usable  # the folds' copies of the rows
 
@@ -137,8 +137,11 @@ class _Path:
                 break
             index += 1 if covered else self.grid.indices.step
 
-    def follow_pilot(self) -> None:
-        """Let the first fold search alone, and try its best value and the two beside it."""
+    def follow_pilot(self) -> bool:
+        """Let the first fold search alone, and try all folds around its best value.
+
+        Returns whether they bear it out. Beyond a flat stretch, they may have much more to gain.
+        """
         first, rest = (
             replace(self.settings, progress=part_of(self.settings.progress, part, 2))
             for part in range(2)
@@ -146,13 +149,19 @@ class _Path:
         pilot = _Path(first, self.folds[:1], self.grid, self.scoring, one_se=False, link=None)
         pilot._stride()
         pilot.refine()
+        pilot.descend()
         self.settings, best = rest, pilot.indices[pilot._best()]
         self._piloted = {at: (own[0], pilot.trials[at][0]) for at, own in pilot._models.items()}
         for index in (best - 1, best, best + 1):
             self._try(index, self.indices[-2:])
+        self.refine()
+        costs = self._costs().mean(axis=0)
+        settled = costs[-1] - costs.min() > _NEGLIGIBLE or best >= self.grid.indices[-1]
+        agreed = abs(self.indices[self._best()] - best) <= 1
+        return bool(settled and agreed and best > self.grid.indices.start)
 
     def refine(self) -> None:
-        """Try what lies beside the best value, and beyond an end where it would be chosen."""
+        """Try what lies beside the best value, and above the highest while that still gains."""
         while len(self.trials) < _MOST_VALUES:
             best, costs = self.indices[self._best()], self._costs().mean(axis=0)
             improving = bool(costs[-1] < costs[:-1].min() - _NEGLIGIBLE)
@@ -161,6 +170,9 @@ class _Path:
             if not gaps:
                 break
             self._try(gaps[0], [best])
+
+    def descend(self) -> None:
+        """Go down while the lowest value would be chosen, until the model is as good as empty."""
         while self.chosen() == 0 and len(self.trials) < _MOST_VALUES:
             self._try(self.indices[0] - 1, self.indices[:1])
             lowest, above = self._table("log_loss").mean(axis=0)[:2]

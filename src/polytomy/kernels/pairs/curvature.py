@@ -30,7 +30,7 @@ class Hessian(NamedTuple):
 
     factor: Floats  # (p, width), in the matrix's dtype, as are the next two
     tile: Floats
-    center: Floats
+    center: Floats  # scratch, once the factor is built
     pivots: Floats
     moments: Floats  # each column's weighted sum of squares, not centred
     rows: Ints

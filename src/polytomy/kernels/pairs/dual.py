@@ -63,7 +63,7 @@ class Workspace(NamedTuple):
     terms: Floats
     vectors: Floats
     vector: Floats  # in the matrix's dtype: as long as a dense pair, or as a sparse row
-    gram: Floats  # room for a dense pair's Gram matrix
+    gram: Floats  # room for a dense pair's Gram matrix, and for its last group of rows
     places: Ints  # 0, 1, 2, ...
 
 
@@ -183,6 +183,7 @@ def _fit_pair(
         for i in range(count):
             point[i] = dual[upper if i < above else lower, rows[i]]
         _image(X, work, count, point, point[size:])
+        point[size + count : 2 * size].fill(0.0)
         offset = results[index, 0]
     for i in range(count):
         terms[LEVERAGE, i], terms[SCORE, i] = classes.norms[rows[i]], point[size + i]
