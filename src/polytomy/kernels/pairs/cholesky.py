@@ -3,6 +3,7 @@
 import numpy as np
 
 from polytomy.arrays import Floats
+from polytomy.kernels.gram import mirror
 from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.pairs.vectors import lanes, load
 from polytomy.kernels.simd import element, store
@@ -40,10 +41,7 @@ def factorise(A: Floats, pivots: Floats) -> None:
         row, scale = A[i, i + 1 : size], A.dtype.type(1.0 / np.sqrt(pivots[i]))
         for j in range(len(row)):
             row[j] *= scale
-    for i in range(size):
-        row = A[i]
-        for j in range(i):
-            row[j] = element(A, j * width + i)
+    mirror(A, A)
 
 
 @routine

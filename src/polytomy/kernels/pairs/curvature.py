@@ -12,12 +12,7 @@ from polytomy.kernels.pairs.routine import routine
 from polytomy.kernels.pairs.rows import Matrix, add_rows, gather_row, row_products
 from polytomy.kernels.pairs.vectors import lanes, load, padded, splat
 from polytomy.kernels.shuffling import MARKS, is_drawn
-from polytomy.kernels.simd import (
-    absolute,
-    element,
-    lowest_bit,
-    total,
-)
+from polytomy.kernels.simd import absolute, element, lowest_bit, total
 
 # No row stands for more than this many, as the gap is overstated by up to the same factor.
 _MOST_BOOST = 32.0

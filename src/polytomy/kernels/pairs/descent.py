@@ -194,7 +194,9 @@ def _rounding_in_far_rows(data: Rows, options: Options, work: Workspace, count: 
     """A far row's score is the difference of large terms, and may be wrong even in its sign."""
     terms, point, error_bound = work.terms, work.vectors[POINT], 0.0
     squared_error = options.rounding**2 * data.reach * dot(work.vectors, POINT, POINT, len(point))
-    for i in range(count * (squared_error * _longest(terms[LEVERAGE], count) > _HARMLESS**2)):
+    if not squared_error * _longest(terms[LEVERAGE], count) > _HARMLESS**2:
+        return 0.0
+    for i in range(count):
         if squared_error * terms[LEVERAGE, i] > _HARMLESS**2:
             product, size = row_terms(data.X, work.rows[i], point)
             error = abs(product + work.state[0].offset - terms[SCORE, i]) + options.rounding * size
